@@ -1,0 +1,22 @@
+//! The few bytes through which the rewriter configures a runtime, whether it embeds one or finds one linked in.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// The read-only section that holds one [`Descriptor`]. A file with this section has a runtime.
+pub const SECTION: &str = "elftrace_runtime";
+pub const MAGIC: [u8; 8] = *b"elftrace";
+pub const VERSION: u64 = 1;
+
+/// Addresses are relative to the descriptor's own, so they need no relocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Descriptor {
+    pub magic: [u8; 8],
+    pub version: u64,
+    /// The site table that the rewriter made.
+    pub table: i64,
+    /// Zero until the file is rewritten. A linked runtime then uses the table that the linker gathered.
+    pub table_size: u64,
+    /// Where an embedded runtime goes once it has started: the program's own entry point.
+    pub program_entry: i64,
+}

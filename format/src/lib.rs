@@ -1,0 +1,10 @@
+//! What the other crates agree on: the [site table](sites), the [runtime's descriptor](descriptor), the
+//! [trace file](trace), the [words in a ring](ring) and the [filter grammar](filter).
+//!
+//! The runtime uses all of it, so nothing here needs `std` or a heap. Every layout is in the byte order of the traced
+//! program, and is a released format: fields and tags are added, never changed.
+
+#![cfg_attr(not(test), no_std)]
+
+pub mod descriptor;
+pub mod sites;

@@ -1,0 +1,220 @@
+//! The site table: one record for each function, with its names and how to turn it on.
+//!
+//! `recordmcount` writes it in pieces that the linker joins, and the rewriter writes it whole. So it has no header:
+//! it is a run of 4-aligned records, with any number of zero words between them. A trace holds a copy.
+//!
+//! ```text
+//! Header | name | other spellings, split by NUL | zeros up to a multiple of 4
+//! ```
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// A C identifier, so that linkers define `__start_` and `__stop_` symbols for it.
+pub const SECTION: &str = "elftrace_sites";
+pub const ALIGN: usize = 4;
+/// Where [`Header::entry`] is. In an object, a PC-relative relocation there needs this added to its addend.
+pub const ENTRY_FIELD: usize = core::mem::offset_of!(Header, entry);
+/// The most bytes that [`Patch::moved`] may name.
+pub const MAX_MOVED: u8 = 24;
+
+/// What the compiler left for a tracer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u8)]
+pub enum Kind {
+    Mcount = 1,
+    Fentry = 2,
+    NopMcount = 3,
+    Patchable = 4,
+}
+
+impl Kind {
+    pub fn from_code(code: u8) -> Option<Self> {
+        [Self::Mcount, Self::Fentry, Self::NopMcount, Self::Patchable].into_iter().find(|&kind| kind as u8 == code)
+    }
+
+    /// The name in `elftrace sites`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mcount => "mcount",
+            Self::Fentry => "fentry",
+            Self::NopMcount => "nop-mcount",
+            Self::Patchable => "patchable",
+        }
+    }
+}
+
+/// How the runtime turns a function on: it writes a jump at `offset`, where the stack is still as the call left it.
+/// After recording, it runs a copy of the first `moved` bytes and goes on at `offset + len`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Patch {
+    /// [`checksum`] of the first `checked` bytes at `offset`, as they are while the site is off.
+    /// If they differ, say for a debugger's breakpoint, the runtime leaves the site alone.
+    pub check: u32,
+    /// From the function's entry to the jump.
+    pub offset: u8,
+    /// The whole instructions that the jump replaces. No branch lands inside them.
+    pub len: u8,
+    /// How many of those bytes do work that must still be done. They run the same at any address.
+    pub moved: u8,
+    /// `len`, or less if the linker has yet to fill in some of the bytes.
+    pub checked: u8,
+    /// If not zero, only a short jump fits at `offset`. The full one goes into the NOPs this many bytes before it.
+    pub hop: u8,
+    /// [`Patch::ENTRY_ONLY`]. The runtime leaves a site alone if it has a flag that it does not know.
+    pub flags: u8,
+    pub reserved: [u8; 2],
+}
+
+impl Patch {
+    /// The function must see its real return address, so its exit is not traced.
+    pub const ENTRY_ONLY: u8 = 1;
+
+    pub fn entry_only(&self) -> bool {
+        self.flags & Self::ENTRY_ONLY != 0
+    }
+}
+
+/// 32-bit FNV-1a.
+pub fn checksum(bytes: &[u8]) -> u32 {
+    bytes.iter().fold(0x811c_9dc5, |sum, &byte| (sum ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub struct Header {
+    /// Of the whole record.
+    pub size: u32,
+    /// The function's address, less the record's.
+    pub entry: i32,
+    pub function_size: u32,
+    /// From the function's entry to the address in `__mcount_loc`.
+    pub site_offset: i32,
+    pub patch: Patch,
+    pub name_len: u16,
+    pub spellings_len: u16,
+    /// Where the name starts, so that the header can grow.
+    pub header_size: u8,
+    /// A [`Kind`], or 0 for a function that cannot be traced and is listed only to name it as a caller.
+    pub kind: u8,
+    pub reserved: [u8; 2],
+}
+
+/// One function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    pub header: Header,
+    /// What is shown: demangled, with no parameter list.
+    pub name: &'a [u8],
+    /// What else a filter may call it: the mangled name and any aliases, split by NUL.
+    pub spellings: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// The name, then the other spellings.
+    pub fn names(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        core::iter::once(self.name).chain(self.spellings.split(|&byte| byte == 0).filter(|name| !name.is_empty()))
+    }
+
+    /// Whether this release can turn the function on.
+    pub fn is_site(&self) -> bool {
+        Kind::from_code(self.header.kind).is_some() && self.header.patch.flags & !Patch::ENTRY_ONLY == 0
+    }
+
+    /// Appends the record to `table`, with the header's sizes worked out here. Names are cut at 65,535 bytes.
+    pub fn write(&self, table: &mut impl for<'b> Extend<&'b u8>) {
+        let cut = |text: &'a [u8]| &text[..text.len().min(usize::from(u16::MAX))];
+        let (name, spellings) = (cut(self.name), cut(self.spellings));
+        let used = size_of::<Header>() + name.len() + spellings.len();
+        let size = used.next_multiple_of(ALIGN);
+        let header = Header {
+            size: size as u32,
+            header_size: size_of::<Header>() as u8,
+            name_len: name.len() as u16,
+            spellings_len: spellings.len() as u16,
+            ..self.header
+        };
+        for part in [header.as_bytes(), name, spellings, &[0; ALIGN][..size - used]] {
+            table.extend(part);
+        }
+    }
+
+    /// The record that `bytes` starts with.
+    pub fn read(bytes: &'a [u8]) -> Option<Self> {
+        let (header, _) = Header::read_from_prefix(bytes).ok()?;
+        let header_size = usize::from(header.header_size);
+        if header_size < size_of::<Header>() || !(header.size as usize).is_multiple_of(ALIGN) {
+            return None;
+        }
+        let text = bytes.get(header_size..header.size as usize)?;
+        let (name, rest) = text.split_at_checked(header.name_len.into())?;
+        Some(Self { header, name, spellings: rest.get(..header.spellings_len.into())? })
+    }
+}
+
+/// A record, and where it is.
+#[derive(Clone, Copy, Debug)]
+pub struct Placed<'a> {
+    /// From the start of the table.
+    pub offset: usize,
+    pub record: Record<'a>,
+}
+
+impl Placed<'_> {
+    /// The function's address, given the table's.
+    pub fn entry(&self, table_address: u64) -> u64 {
+        table_address.wrapping_add(self.offset as u64).wrapping_add_signed(self.record.header.entry.into())
+    }
+}
+
+/// The record at this offset makes no sense.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Damaged(pub usize);
+
+/// The records of `table`, in order. A damaged one ends them.
+pub fn records(table: &[u8]) -> impl Iterator<Item = Result<Placed<'_>, Damaged>> {
+    let mut offset = 0;
+    core::iter::from_fn(move || {
+        while table.get(offset..)?.starts_with(&[0; ALIGN]) {
+            offset += ALIGN;
+        }
+        let (start, rest) = (offset, &table[offset..]);
+        if rest.is_empty() {
+            return None;
+        }
+        let record = Record::read(rest);
+        offset = record.map_or(table.len(), |record| start + record.header.size as usize);
+        Some(record.map(|record| Placed { offset: start, record }).ok_or(Damaged(start)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample() -> Vec<u8> {
+        let header = Header { entry: -64, kind: Kind::Fentry as u8, ..Header::default() };
+        let mut table = Vec::new();
+        Record { header, name: b"ns::f", spellings: b"_ZN2ns1fEv\0alias" }.write(&mut table);
+        table.extend([0; 8]);
+        Record { header: Header::default(), name: b"plain", spellings: b"" }.write(&mut table);
+        table
+    }
+
+    #[test]
+    fn records_read_back_across_padding() {
+        let table = sample();
+        let read: Vec<_> = records(&table).map(Result::unwrap).collect();
+        assert_eq!(read.len(), 2);
+        assert_eq!(read[0].record.names().collect::<Vec<_>>(), [&b"ns::f"[..], b"_ZN2ns1fEv", b"alias"]);
+        assert_eq!(read[0].entry(0x1000), 0x1000 - 64);
+        assert_eq!((read[0].record.is_site(), read[1].record.is_site()), (true, false));
+    }
+
+    #[test]
+    fn a_cut_record_is_damaged() {
+        let table = sample();
+        let read: Vec<_> = records(&table[..table.len() - 4]).map(|item| item.err()).collect();
+        assert_eq!(read, [None, Some(Damaged(68))]);
+    }
+}

@@ -1,0 +1,99 @@
+//! What the end-to-end tests share: the two programs, and a scratch folder to build and run samples in.
+//!
+//! Commands are shell lines, so a test reads like the session of a user. A missing tool fails the test.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+
+/// Seconds that any command may take.
+const TIME_LIMIT: &str = "120";
+/// Bytes that any file may take, so that a runaway trace cannot fill the disk.
+const FILE_LIMIT: u64 = 2 << 30;
+
+/// The top of the checkout.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// The folder that holds `elftrace` and `recordmcount`, built from the current source.
+pub fn programs() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        // A test runs as `target/PROFILE/deps/NAME`.
+        let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
+        let mut build = Command::new(env!("CARGO"));
+        build.args(["build", "--quiet", "--workspace", "--bins"]).current_dir(root());
+        build.args(folder.ends_with("release").then_some("--release"));
+        assert!(build.status().unwrap().success(), "cannot build the programs");
+        folder
+    })
+}
+
+/// How a command ended. A death by signal N has status 128 + N, as in a shell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A folder that is removed afterwards.
+pub struct Scratch(tempfile::TempDir);
+
+impl Default for Scratch {
+    fn default() -> Self {
+        Self(tempfile::Builder::new().prefix("elftrace-test-").tempdir().unwrap())
+    }
+}
+
+impl Scratch {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// Runs a bash line in the folder, with our programs on `PATH` and the checkout in `$ROOT`.
+    pub fn run(&self, line: &str) -> Outcome {
+        let output = Command::new("timeout")
+            .args(["-s", "KILL", TIME_LIMIT, "prlimit", "--core=0", &format!("--fsize={FILE_LIMIT}")])
+            .args(["bash", "-o", "pipefail", "-c", line])
+            .current_dir(self.0.path())
+            .env("PATH", format!("{}:{}", programs().display(), std::env::var("PATH").unwrap()))
+            .env("ROOT", root())
+            .env("XDG_CACHE_HOME", self.path(".cache"))
+            .env("LC_ALL", "C")
+            .env_remove("ELFTRACE_FILTER")
+            .env_remove("ELFTRACE_OUT")
+            .stdin(Stdio::null())
+            .output()
+            .unwrap();
+        Outcome {
+            status: output.status.code().unwrap_or_else(|| 128 + output.status.signal().unwrap()),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
+    }
+
+    /// Runs a line that must succeed, and returns what it printed.
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> String {
+        let outcome = self.run(line);
+        assert_eq!(outcome.status, 0, "{line}\n{}{}", outcome.stdout, outcome.stderr);
+        outcome.stdout
+    }
+
+    /// Runs a line that must succeed and print JSON.
+    #[track_caller]
+    pub fn json(&self, line: &str) -> serde_json::Value {
+        serde_json::from_str(&self.ok(line)).unwrap()
+    }
+}
