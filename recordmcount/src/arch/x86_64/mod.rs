@@ -1,0 +1,92 @@
+//! x86-64. What compilers leave, after any `endbr64`:
+//!
+//! ```text
+//! -pg -mfentry                    call __fentry__
+//! -pg                             push %rbp; mov %rsp,%rbp; the rest of the prologue; call mcount
+//! -mnop-mcount                    nopl 0(%rax,%rax) in place of either call
+//! -fpatchable-function-entry=N,M  M bytes of NOPs before the entry, and N - M after it
+//! ```
+//!
+//! A call is `e8 rel32`, or `ff 15 rel32` through the GOT, which a linker may relax to `67 e8` or `90 e8`.
+//! The runtime writes its jump at the entry, where `(%rsp)` is still the return address.
+
+mod hook_call;
+mod libc_hooks;
+mod listing;
+mod nops;
+mod patch;
+mod stack;
+
+use elftrace_format::sites::Kind;
+use iced_x86::{Decoder, DecoderOptions};
+use object::elf::{self, RelocationType};
+
+use self::listing::Listing;
+use super::{Arch, Findings, Marker, Meaning, TableRelocations};
+use crate::scan::{Body, Image};
+use crate::{Calls, Edit, LinkAddr, Skip};
+
+/// `jmp rel32`
+const JUMP: usize = 5;
+/// `jmp rel8`
+const SHORT_JUMP: usize = 2;
+
+pub struct X86_64;
+
+/// The instructions that the compiler left for a tracer.
+struct Found {
+    kind: Kind,
+    address: u64,
+    len: usize,
+    /// Whether they are to become one NOP.
+    replace: bool,
+    /// Whether the long jump has to go before the entry.
+    hop: bool,
+}
+
+impl Arch for X86_64 {
+    fn inspect(&self, body: &Body, image: &Image, calls: Calls) -> Findings {
+        let listing = Listing::new(body, image);
+        let found = hook_call::find(&listing).or_else(|skip| match (nops::find(&listing), skip) {
+            (Err(_), Skip::FarCall) => Err(skip),
+            (nops, _) => nops,
+        });
+        let marker = found.map(|found| {
+            let bytes = match calls {
+                Calls::Nop if found.replace => nops::fill(found.len),
+                _ => body.code[(found.address - body.address.0) as usize..][..found.len].to_vec(),
+            };
+            let off = Edit { address: LinkAddr(found.address), bytes };
+            Marker { kind: found.kind, patch: patch::plan(&listing, &found, &off), off }
+        });
+        Findings { marker, return_address: stack::return_address_use(&listing) }
+    }
+
+    fn plt_slot(&self, code: &[u8], address: LinkAddr) -> Option<LinkAddr> {
+        // Before the jump there may be `endbr64`, and mold loads the entry's number.
+        let mut entry = decoder(code, address.0).into_iter().take(3);
+        entry.find(|instruction| instruction.is_ip_rel_memory_operand()).map(|i| LinkAddr(i.ip_rel_memory_address()))
+    }
+
+    fn recognize_hook(&self, code: &[u8]) -> Option<Kind> {
+        libc_hooks::recognize(code)
+    }
+
+    fn relocation_meaning(&self, kind: RelocationType) -> Meaning {
+        match kind {
+            elf::R_X86_64_64 => Meaning::Absolute,
+            elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => Meaning::Distance,
+            elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => Meaning::DistanceToSlot,
+            elf::R_X86_64_RELATIVE => Meaning::Rebased,
+            _ => Meaning::Other,
+        }
+    }
+
+    fn table_relocations(&self) -> TableRelocations {
+        TableRelocations { address: elf::R_X86_64_64, distance: elf::R_X86_64_PC32 }
+    }
+}
+
+fn decoder(code: &[u8], address: u64) -> Decoder<'_> {
+    Decoder::with_ip(64, code, address, DecoderOptions::NONE)
+}

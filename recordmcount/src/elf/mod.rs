@@ -1,0 +1,114 @@
+//! An ELF file in one form for both word sizes and byte orders.
+
+mod read;
+
+use object::elf::{
+    self, FileType, Machine, RelocationType, SectionFlags, SectionType, SymbolInfo, SymbolOther, SymbolSection,
+};
+use object::{Endian, Endianness};
+
+pub const MCOUNT_LOC: &str = "__mcount_loc";
+
+/// Every section's bytes are inside the file, and every symbol's section exists.
+pub struct Elf<'a> {
+    pub data: &'a [u8],
+    pub encoding: Encoding,
+    pub file_type: FileType,
+    pub machine: Machine,
+    pub sections: Vec<Section<'a>>,
+    /// The section that holds the sections' names.
+    pub names_section: usize,
+    pub symbols: Vec<Symbol<'a>>,
+    pub dynamic_symbols: Vec<Symbol<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Encoding {
+    pub endian: Endianness,
+    /// The bytes in an address.
+    pub word: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Section<'a> {
+    pub name: &'a [u8],
+    pub name_offset: u32,
+    pub kind: SectionType,
+    pub flags: SectionFlags,
+    pub address: u64,
+    /// More than `data` has, if the section takes no room in the file.
+    pub size: u64,
+    pub link: u32,
+    pub info: u32,
+    pub align: u64,
+    pub entry_size: u64,
+    pub data: &'a [u8],
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Symbol<'a> {
+    pub name: &'a [u8],
+    pub name_offset: u32,
+    pub info: SymbolInfo,
+    pub other: SymbolOther,
+    pub section: Option<usize>,
+    /// With no `section`: undefined, absolute or common.
+    pub special_section: SymbolSection,
+    pub value: u64,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Relocation {
+    pub offset: u64,
+    pub kind: RelocationType,
+    pub symbol: u32,
+    pub addend: i64,
+}
+
+impl Elf<'_> {
+    pub fn is_object(&self) -> bool {
+        self.file_type == elf::ET_REL
+    }
+}
+
+impl Encoding {
+    pub fn read_u32(self, bytes: &[u8]) -> Option<u32> {
+        Some(self.endian.read_u32(*bytes.first_chunk()?))
+    }
+
+    pub fn read_word(self, bytes: &[u8]) -> Option<u64> {
+        match self.word {
+            4 => self.read_u32(bytes).map(u64::from),
+            _ => Some(self.endian.read_u64(*bytes.first_chunk()?)),
+        }
+    }
+}
+
+impl Section<'_> {
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name == name.as_bytes()
+    }
+
+    pub fn has(&self, flags: SectionFlags) -> bool {
+        self.flags.0 & flags.0 == flags.0
+    }
+
+    pub fn is_code(&self) -> bool {
+        self.kind == elf::SHT_PROGBITS && self.has(elf::SHF_ALLOC | elf::SHF_EXECINSTR)
+    }
+
+    pub fn holds_relocations(&self) -> bool {
+        self.kind == elf::SHT_RELA
+    }
+}
+
+impl Symbol<'_> {
+    pub fn is_local(&self) -> bool {
+        self.info.st_bind() == elf::STB_LOCAL
+    }
+
+    pub fn is_function(&self) -> bool {
+        [elf::STT_FUNC, elf::STT_GNU_IFUNC].contains(&self.info.st_type())
+    }
+}

@@ -1,0 +1,116 @@
+//! Reads and checks a file's sections, symbols and relocations.
+
+use object::elf::{self, FileHeader32, FileHeader64, SectionType};
+use object::read::elf::{Crel, FileHeader, SectionHeader, SectionTable, Sym};
+use object::{Endianness, FileKind};
+
+use super::{Elf, Encoding, Relocation, Section, Symbol};
+use crate::Error;
+
+/// LLVM bitcode, bare and in its wrapper.
+const BITCODE: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
+const LTO_SECTIONS: [&[u8]; 2] = [b".gnu.lto_", b".llvm.lto"];
+
+impl<'a> Elf<'a> {
+    pub fn parse(data: &'a [u8]) -> Result<Self, Error> {
+        let elf = match FileKind::parse(data) {
+            Ok(FileKind::Elf32) => parse::<FileHeader32<Endianness>>(data)?,
+            Ok(FileKind::Elf64) => parse::<FileHeader64<Endianness>>(data)?,
+            _ if data.starts_with(&elf::ELFMAG) => return Err(Error::corrupt("invalid ELF header")),
+            _ if BITCODE.iter().any(|magic| data.starts_with(magic)) => return Err(Error::Lto),
+            _ => return Err(Error::NotElf),
+        };
+        // A fat LTO object has code too, but the linker's plugin throws it away.
+        let is_lto = |section: &Section| LTO_SECTIONS.iter().any(|prefix| section.name.starts_with(prefix));
+        if elf.is_object() && elf.sections.iter().any(is_lto) { Err(Error::Lto) } else { Ok(elf) }
+    }
+
+    /// The entries of a section that [holds relocations](Section::holds_relocations).
+    pub fn relocations(&self, section: &Section) -> Result<Vec<Relocation>, Error> {
+        match self.encoding.word {
+            4 => relocations::<FileHeader32<Endianness>>(section.data, self.encoding.endian),
+            _ => relocations::<FileHeader64<Endianness>>(section.data, self.encoding.endian),
+        }
+    }
+}
+
+fn parse<H: FileHeader<Endian = Endianness>>(data: &[u8]) -> Result<Elf<'_>, Error> {
+    let header = H::parse(data)?;
+    let endian = header.endian()?;
+    let file_type = header.e_type(endian);
+    if ![elf::ET_REL, elf::ET_EXEC, elf::ET_DYN].contains(&file_type) {
+        return Err(Error::FileType);
+    }
+    let table = header.sections(endian, data)?;
+    if table.is_empty() {
+        return Err(Error::NoSections);
+    }
+    let read_section = |section: &H::SectionHeader| {
+        // The first header is no section. It may hold counts that do not fit in the file's header.
+        if section.sh_type(endian) == elf::SHT_NULL {
+            return Ok(Section::default());
+        }
+        Ok(Section {
+            name: table.section_name(endian, section)?,
+            name_offset: section.sh_name(endian),
+            kind: section.sh_type(endian),
+            flags: section.sh_flags(endian),
+            address: section.sh_addr(endian).into(),
+            size: section.sh_size(endian).into(),
+            link: section.sh_link(endian),
+            info: section.sh_info(endian),
+            align: section.sh_addralign(endian).into(),
+            entry_size: section.sh_entsize(endian).into(),
+            data: section.data(endian, data)?,
+        })
+    };
+    let sections = table.iter().map(read_section).collect::<Result<Vec<_>, Error>>()?;
+    // This bounds all later work and memory by the size of the file.
+    if sections.iter().map(|section| section.data.len() as u128).sum::<u128>() > data.len() as u128 {
+        return Err(Error::corrupt("sections overlap"));
+    }
+    Ok(Elf {
+        data,
+        encoding: Encoding { endian, word: size_of::<H::Word>() },
+        file_type,
+        machine: header.e_machine(endian),
+        sections,
+        names_section: header.section_strings_index(endian, data)?.0,
+        symbols: symbols(&table, endian, data, elf::SHT_SYMTAB)?,
+        dynamic_symbols: symbols(&table, endian, data, elf::SHT_DYNSYM)?,
+    })
+}
+
+fn symbols<'a, H: FileHeader>(
+    sections: &SectionTable<'a, H>,
+    endian: H::Endian,
+    data: &'a [u8],
+    kind: SectionType,
+) -> Result<Vec<Symbol<'a>>, Error> {
+    let table = sections.symbols(endian, data, kind)?;
+    let read_symbol = |(index, symbol): (_, &H::Sym)| {
+        let section = table.symbol_section(endian, symbol, index)?;
+        section.map(|section| sections.section(section)).transpose()?;
+        Ok(Symbol {
+            name: table.symbol_name(endian, symbol)?,
+            name_offset: symbol.st_name(endian),
+            info: symbol.st_info(),
+            other: symbol.st_other(),
+            section: section.map(|section| section.0),
+            special_section: symbol.st_shndx(endian),
+            value: symbol.st_value(endian).into(),
+            size: symbol.st_size(endian).into(),
+        })
+    };
+    table.enumerate().map(read_symbol).collect()
+}
+
+fn relocations<H: FileHeader>(data: &[u8], endian: H::Endian) -> Result<Vec<Relocation>, Error> {
+    let entries: &[H::Rela] =
+        object::pod::slice_from_all_bytes(data).map_err(|()| Error::corrupt("invalid size of a relocation section"))?;
+    let read = |entry| {
+        let Crel { r_offset, r_sym, r_type, r_addend } = Crel::from_rela(entry, endian, false);
+        Relocation { offset: r_offset, kind: r_type, symbol: r_sym, addend: r_addend }
+    };
+    Ok(entries.iter().map(read).collect())
+}

@@ -1,0 +1,61 @@
+//! Why a file is refused, and why a function cannot be traced. Each message is one line.
+
+use crate::LinkAddr;
+
+/// What is wrong with a file. The caller puts the file's name in front.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("not an ELF file or an archive")]
+    NotElf,
+    #[error("not a regular file")]
+    NotAFile,
+    #[error("truncated or corrupt: {0}")]
+    Corrupt(String),
+    #[error("built for {0}, and only 64-bit x86 is supported")]
+    Foreign(String),
+    #[error("not a program, a shared library or an object")]
+    FileType,
+    #[error("has no section headers, so its functions cannot be found")]
+    NoSections,
+    #[error("an LTO object, whose code is made at link time; link it, then run `elftrace rewrite` on the result")]
+    Lto,
+    #[error("already linked; use `elftrace rewrite` for programs and shared libraries")]
+    Linked,
+    #[error("a thin archive, which holds no code; name the objects that it lists instead")]
+    ThinArchive,
+    #[error("{0} is not supported")]
+    Unsupported(&'static str),
+    #[error("member {name}: {cause}")]
+    Member { name: String, cause: Box<Error> },
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl Error {
+    pub(crate) fn corrupt(what: &str) -> Self {
+        Self::Corrupt(what.to_owned())
+    }
+}
+
+impl From<object::Error> for Error {
+    fn from(error: object::Error) -> Self {
+        Self::Corrupt(error.to_string().replacen("Invalid", "invalid", 1))
+    }
+}
+
+/// Why a function has no site that the runtime can turn on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Skip {
+    #[error("no compiler-made site")]
+    NoSite,
+    #[error("{after} bytes of NOPs at its entry and {before} before it are too few; use -fpatchable-function-entry=5")]
+    TooFewNops { before: u8, after: u8 },
+    #[error("calls the profiler through a register, as -mcmodel=large does; use -fpatchable-function-entry=5")]
+    FarCall,
+    #[error("the instruction at {at:#x} cannot be moved to make room for a jump; use -mfentry")]
+    Immovable { at: LinkAddr },
+    #[error("the branch at {from:#x} lands in the bytes that a jump would replace")]
+    BranchIntoPatch { from: LinkAddr },
+    #[error("outside the .text sections, where recordmcount lists no calls")]
+    OtherSection,
+}

@@ -1,0 +1,80 @@
+//! What a scan finds: plain data, the same for every CPU and kind of file.
+
+use std::fmt;
+use std::ops::Range;
+
+use elftrace_format::sites::{Header, Kind, Patch, Record};
+
+use crate::Skip;
+
+/// An address as the linker assigned it, before any load bias.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkAddr(pub u64);
+
+impl fmt::LowerHex for LinkAddr {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scan {
+    /// Sorted by address, one for each.
+    pub functions: Vec<Function>,
+    /// All that `__mcount_loc` must list, sorted: the sites, and the calls of functions that cannot be traced.
+    pub locations: Vec<LinkAddr>,
+    /// All that turns the file's sites off, sorted: each [`Site::off`], and NOPs for those other calls.
+    pub edits: Vec<Edit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    pub address: LinkAddr,
+    pub size: u64,
+    /// Demangled, with no parameter list. `sub_ADDRESS` if the file does not name it.
+    pub name: String,
+    /// The mangled name and any aliases.
+    pub spellings: Vec<String>,
+    pub site: Result<Site, Skip>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    pub kind: Kind,
+    /// What `__mcount_loc` lists: the first byte of the call, or of the NOPs that follow the function's entry.
+    pub address: LinkAddr,
+    /// How to turn it on, once `off` is applied.
+    pub patch: Patch,
+    /// The same bytes as the file has, if the site is off already.
+    pub off: Edit,
+}
+
+/// New bytes for a place in the code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edit {
+    pub address: LinkAddr,
+    pub bytes: Vec<u8>,
+}
+
+impl Edit {
+    pub(crate) fn range(&self) -> Range<u64> {
+        self.address.0..self.address.0 + self.bytes.len() as u64
+    }
+}
+
+impl Function {
+    /// Appends the function's record to a site table. The record must lie within 2 GiB of the function.
+    pub fn write_record(&self, record_address: LinkAddr, table: &mut Vec<u8>) {
+        let mut header = Header {
+            entry: self.address.0.wrapping_sub(record_address.0) as i32,
+            function_size: u32::try_from(self.size).unwrap_or(u32::MAX),
+            ..Header::default()
+        };
+        if let Ok(site) = &self.site {
+            header.kind = site.kind as u8;
+            header.site_offset = site.address.0.wrapping_sub(self.address.0) as i32;
+            header.patch = site.patch;
+        }
+        Record { header, name: self.name.as_bytes(), spellings: self.spellings.join("\0").as_bytes() }.write(table);
+    }
+}

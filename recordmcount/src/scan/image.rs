@@ -1,0 +1,275 @@
+//! A file's code at its addresses, and where its calls lead: through relocations in an object, and through the PLT
+//! and GOT in a linked file.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use elftrace_format::sites::Kind;
+use object::elf::{SHF_ALLOC, SHT_CREL, SHT_REL};
+
+use super::bodies::{self, Body};
+use super::tables::Tables;
+use crate::arch::{self, Arch, Meaning};
+use crate::elf::{Elf, Relocation, Symbol};
+use crate::{Error, LinkAddr};
+
+/// Of the addresses that we give an object's sections.
+const SECTION_ALIGN: u64 = 16;
+
+pub struct Image<'a> {
+    pub elf: &'a Elf<'a>,
+    pub arch: &'static dyn Arch,
+    /// The code sections, sorted by address. They do not overlap.
+    regions: Vec<Region<'a>>,
+    /// The address of each section, if it holds code.
+    bases: Vec<Option<u64>>,
+    /// An object's relocations of code, or a linked file's dynamic ones. Sorted, with an address for `offset`.
+    relocations: Vec<Relocation>,
+    /// The functions of a linked file that a call means something special to.
+    special: HashMap<LinkAddr, Callee>,
+    /// The sections of a linked file that make up its GOT.
+    got: Vec<usize>,
+    tables: Tables<'a>,
+    bodies: Vec<Body<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Region<'a> {
+    pub section: usize,
+    pub address: u64,
+    pub code: &'a [u8],
+    pub is_plt: bool,
+}
+
+/// Where an instruction says that it goes.
+#[derive(Clone, Copy)]
+pub enum Operand {
+    Direct(LinkAddr),
+    /// To the address that is stored at this one.
+    Through(LinkAddr),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callee {
+    /// `mcount` or `__fentry__`.
+    Hook(Kind),
+    /// A library function that looks at its return address.
+    NeedsCaller,
+    Code(LinkAddr),
+    Unknown,
+}
+
+pub fn hook_named(name: &[u8]) -> Option<Kind> {
+    match name {
+        b"mcount" | b"_mcount" => Some(Kind::Mcount),
+        b"__fentry__" => Some(Kind::Fentry),
+        _ => None,
+    }
+}
+
+fn callee_named(name: &[u8]) -> Option<Callee> {
+    match name {
+        b"dlopen" | b"dlmopen" | b"dlsym" | b"dlvsym" | b"vfork" | b"__vfork" | b"getcontext" | b"setjmp"
+        | b"_setjmp" | b"__setjmp" | b"sigsetjmp" | b"__sigsetjmp" => Some(Callee::NeedsCaller),
+        _ => hook_named(name).map(Callee::Hook),
+    }
+}
+
+impl Region<'_> {
+    pub fn end(&self) -> u64 {
+        self.address + self.code.len() as u64
+    }
+}
+
+impl<'a> Image<'a> {
+    /// An object's first code section gets the address `start`.
+    pub fn new(elf: &'a Elf<'a>, start: LinkAddr) -> Result<Self, Error> {
+        let arch = arch::of(elf)?;
+        let regions = regions(elf, start)?;
+        let mut bases = vec![None; elf.sections.len()];
+        regions.iter().for_each(|region| bases[region.section] = Some(region.address));
+        let mut image = Self {
+            elf,
+            arch,
+            relocations: relocations(elf, &bases)?,
+            regions,
+            bases,
+            special: HashMap::new(),
+            got: (0..elf.sections.len()).filter(|&index| elf.sections[index].name.starts_with(b".got")).collect(),
+            tables: Tables::default(),
+            bodies: Vec::new(),
+        };
+        image.tables = Tables::read(&image)?;
+        image.bodies = bodies::find(&image, &image.tables)?;
+        if !elf.is_object() {
+            image.special = image.special_functions();
+        }
+        Ok(image)
+    }
+
+    fn special_functions(&self) -> HashMap<LinkAddr, Callee> {
+        let special = |body: &Body| {
+            let by_name = body.symbols.iter().find_map(|symbol| callee_named(symbol.name));
+            let by_shape = || body.symbols.is_empty().then(|| self.arch.recognize_hook(body.code))?.map(Callee::Hook);
+            Some((body.address, by_name.or_else(by_shape)?))
+        };
+        // A hook written in assembly may have no type, and so no body.
+        let untyped = self.elf.symbols.iter().filter(|symbol| !symbol.is_local());
+        let untyped = untyped.filter_map(|symbol| Some((self.address_of(symbol)?, callee_named(symbol.name)?)));
+        self.bodies.iter().filter_map(special).chain(untyped).collect()
+    }
+
+    /// Sorted by address.
+    pub fn bodies(&self) -> &[Body<'a>] {
+        &self.bodies
+    }
+
+    /// The function that `address` is in.
+    pub fn body_index(&self, address: LinkAddr) -> Option<usize> {
+        let index = self.bodies.partition_point(|body| body.address <= address).checked_sub(1)?;
+        self.bodies[index].range().contains(&address.0).then_some(index)
+    }
+
+    /// Whether the file's `__mcount_loc` or its site table has this site.
+    pub fn lists(&self, address: LinkAddr) -> bool {
+        self.tables.locations.binary_search(&address).is_ok()
+    }
+
+    /// The last entry of `__patchable_function_entries` in `range`.
+    pub fn patchable_entry(&self, range: Range<u64>) -> Option<LinkAddr> {
+        let entries = &self.tables.patchable;
+        entries[..entries.partition_point(|entry| entry.0 < range.end)].last().copied().filter(|e| e.0 >= range.start)
+    }
+
+    /// The first address past the code.
+    pub fn end(&self) -> LinkAddr {
+        LinkAddr(self.regions.last().map_or(0, Region::end))
+    }
+
+    pub fn region_at(&self, address: LinkAddr) -> Option<Region<'a>> {
+        let index = self.regions.partition_point(|region| region.address <= address.0).checked_sub(1)?;
+        Some(self.regions[index]).filter(|region| address.0 < region.end())
+    }
+
+    /// The address of a symbol that is defined in code.
+    pub fn address_of(&self, symbol: &Symbol) -> Option<LinkAddr> {
+        let base = self.bases[symbol.section?]?;
+        Some(LinkAddr(if self.elf.is_object() { base.wrapping_add(symbol.value) } else { symbol.value }))
+    }
+
+    /// The relocations that start in `range`.
+    pub fn relocations_in(&self, range: Range<u64>) -> &[Relocation] {
+        let rest = &self.relocations[self.relocations.partition_point(|entry| entry.offset < range.start)..];
+        &rest[..rest.iter().take_while(|entry| entry.offset < range.end).count()]
+    }
+
+    pub fn symbol_of(&self, relocation: &Relocation) -> Option<&'a Symbol<'a>> {
+        let symbols = if self.elf.is_object() { &self.elf.symbols } else { &self.elf.dynamic_symbols };
+        symbols.get(relocation.symbol as usize)
+    }
+
+    /// The place in the code that a relocation names.
+    pub fn target_of(&self, relocation: &Relocation) -> Option<LinkAddr> {
+        let base = match self.arch.relocation_meaning(relocation.kind) {
+            Meaning::Rebased => 0,
+            _ => self.address_of(self.symbol_of(relocation)?)?.0,
+        };
+        Some(LinkAddr(base.wrapping_add_signed(relocation.addend)))
+    }
+
+    /// Where the call or jump at `instruction` leads. Its operand counts from the instruction's end.
+    pub fn callee(&self, instruction: Range<u64>, operand: Operand) -> Callee {
+        if !self.elf.is_object() {
+            return self.follow(operand);
+        }
+        let Some(relocation) = self.relocations_in(instruction.clone()).first() else {
+            return if let Operand::Direct(address) = operand { Callee::Code(address) } else { Callee::Unknown };
+        };
+        let named = self.symbol_of(relocation).filter(|symbol| !symbol.is_local());
+        match (operand, self.arch.relocation_meaning(relocation.kind)) {
+            (Operand::Direct(_), Meaning::Distance) | (Operand::Through(_), Meaning::DistanceToSlot) => {
+                let code = |target: LinkAddr| LinkAddr(target.0.wrapping_add(instruction.end - relocation.offset));
+                let by_address = || self.target_of(relocation).map(code).map_or(Callee::Unknown, Callee::Code);
+                named.and_then(|symbol| callee_named(symbol.name)).unwrap_or_else(by_address)
+            }
+            _ => Callee::Unknown,
+        }
+    }
+
+    /// Where an operand in a linked file leads.
+    pub fn follow(&self, mut operand: Operand) -> Callee {
+        // The longest way is a GOT slot that holds a PLT entry, whose own slot holds the function.
+        for _ in 0..4 {
+            let next = match operand {
+                Operand::Direct(address) => match self.region_at(address).filter(|region| region.is_plt) {
+                    Some(plt) => {
+                        let entry = &plt.code[(address.0 - plt.address) as usize..];
+                        self.arch.plt_slot(entry, address).map(Operand::Through)
+                    }
+                    None => return self.special.get(&address).copied().unwrap_or(Callee::Code(address)),
+                },
+                Operand::Through(slot) => {
+                    // Any other pointer is a variable, and may change.
+                    let Some(stored) = self.got_word(slot) else { break };
+                    let relocation = self.relocations_in(slot.0..slot.0.saturating_add(1)).first();
+                    let import = relocation.and_then(|relocation| callee_named(self.symbol_of(relocation)?.name));
+                    if let Some(import) = import {
+                        return import;
+                    }
+                    relocation.map_or(Some(stored), |relocation| self.target_of(relocation)).map(Operand::Direct)
+                }
+            };
+            let Some(next) = next else { break };
+            operand = next;
+        }
+        Callee::Unknown
+    }
+
+    fn got_word(&self, slot: LinkAddr) -> Option<LinkAddr> {
+        self.got.iter().map(|&index| &self.elf.sections[index]).find_map(|got| {
+            let offset = usize::try_from(slot.0.checked_sub(got.address)?).ok()?;
+            self.elf.encoding.read_word(got.data.get(offset..)?).map(LinkAddr)
+        })
+    }
+}
+
+fn regions<'a>(elf: &Elf<'a>, start: LinkAddr) -> Result<Vec<Region<'a>>, Error> {
+    let mut regions = Vec::new();
+    let mut next = start.0;
+    for (index, section) in elf.sections.iter().enumerate().filter(|(_, s)| s.is_code() && !s.data.is_empty()) {
+        let address = if elf.is_object() { next.next_multiple_of(SECTION_ALIGN) } else { section.address };
+        // With room to spare, so that sums of a code address and a short length need no check.
+        let end = address.checked_add(section.size).filter(|&end| end < u64::MAX - u64::from(u16::MAX));
+        next = end.ok_or_else(|| Error::corrupt("a section lies past the last address"))?;
+        let is_plt = !elf.is_object() && (section.name.starts_with(b".plt") || section.is_named(".iplt"));
+        regions.push(Region { section: index, address, code: section.data, is_plt });
+    }
+    regions.sort_by_key(|region| region.address);
+    if regions.windows(2).any(|pair| pair[0].end() > pair[1].address) {
+        return Err(Error::corrupt("code sections overlap"));
+    }
+    Ok(regions)
+}
+
+fn relocations(elf: &Elf, bases: &[Option<u64>]) -> Result<Vec<Relocation>, Error> {
+    let mut all = Vec::new();
+    for section in &elf.sections {
+        let base = match elf.is_object() {
+            true => bases.get(section.info as usize).copied().flatten(),
+            false => section.has(SHF_ALLOC).then_some(0),
+        };
+        let Some(base) = base else { continue };
+        if elf.is_object() && [SHT_REL, SHT_CREL].contains(&section.kind) {
+            return Err(Error::Unsupported("code with REL or CREL relocations"));
+        }
+        if section.holds_relocations() {
+            let entries = elf.relocations(section)?;
+            if elf.is_object() && entries.iter().any(|entry| entry.offset > elf.sections[section.info as usize].size) {
+                return Err(Error::corrupt("a relocation lies outside its section"));
+            }
+            all.extend(entries.into_iter().map(|entry| Relocation { offset: base + entry.offset, ..entry }));
+        }
+    }
+    all.sort_by_key(|entry| entry.offset);
+    Ok(all)
+}

@@ -1,0 +1,91 @@
+//! Finds a file's functions and their sites, the same way for objects and linked files.
+//!
+//! [`Image`] gives the code addresses and says where calls lead, `tables` reads what the file already lists,
+//! `bodies` finds the functions, and the CPU's module reads each one.
+
+mod bodies;
+mod image;
+mod tables;
+mod unwind;
+
+use elftrace_format::sites::{Kind, Patch};
+use rayon::prelude::*;
+
+pub use self::bodies::Body;
+pub use self::image::{Callee, Image, Operand, hook_named};
+use crate::arch::{Findings, Marker};
+use crate::{Calls, Error, Function, Scan, Site, Skip};
+
+/// The sections whose calls the kernel's tool lists, besides `.text*`.
+const KERNEL_TEXT: [&str; 8] = [
+    ".init.text",
+    ".ref.text",
+    ".sched.text",
+    ".spinlock.text",
+    ".irqentry.text",
+    ".softirqentry.text",
+    ".kprobes.text",
+    ".cpuidle.text",
+];
+
+pub fn scan(image: &Image, calls: Calls) -> Result<Scan, Error> {
+    let bodies = image.bodies();
+    let (findings, names): (Vec<_>, Vec<_>) =
+        bodies.par_iter().map(|body| (image.arch.inspect(body, image, calls), body.names())).unzip();
+    let entry_only = entry_only(image, &findings);
+
+    let mut scan = Scan::default();
+    for (((body, findings), (name, spellings)), entry_only) in bodies.iter().zip(findings).zip(names).zip(entry_only) {
+        let site = settle(image, body, findings.marker, &mut scan).map(|mut site| {
+            site.patch.flags |= if entry_only { Patch::ENTRY_ONLY } else { 0 };
+            site
+        });
+        scan.functions.push(Function { address: body.address, size: body.size, name, spellings, site });
+    }
+    Ok(scan)
+}
+
+/// Decides what becomes of a function's marker, and adds it to the lists in `scan`.
+fn settle(image: &Image, body: &Body, marker: Result<Marker, Skip>, scan: &mut Scan) -> Result<Site, Skip> {
+    let Marker { kind, off, patch } = marker?;
+    let section = &image.elf.sections[body.section];
+    let is_text = section.name.starts_with(b".text") || KERNEL_TEXT.iter().any(|name| section.is_named(name));
+    // A call that has become a NOP looks the same whatever it was. The site table remembers.
+    let unlisted_call = match (kind, body.recorded_kind()) {
+        (Kind::Mcount | Kind::Fentry, _) => image.elf.is_object(),
+        (Kind::NopMcount, None) => body.record.is_some() && !image.lists(off.address),
+        _ => false,
+    };
+    scan.edits.push(off.clone());
+    if unlisted_call && !is_text {
+        return Err(Skip::OtherSection);
+    }
+    scan.locations.push(off.address);
+    Ok(Site { kind: body.recorded_kind().unwrap_or(kind), address: off.address, patch: patch?, off })
+}
+
+/// Which functions need their real return address, for themselves or for a function that they tail-call.
+fn entry_only(image: &Image, findings: &[Findings]) -> Vec<bool> {
+    let mut tail_callers = vec![Vec::new(); findings.len()];
+    let mut pending = Vec::new();
+    for (index, (body, findings)) in image.bodies().iter().zip(findings).enumerate() {
+        let usage = &findings.return_address;
+        let recorded = body.record.is_some_and(|record| record.header.patch.entry_only());
+        if recorded || usage.touched || usage.tail_calls.contains(&Callee::NeedsCaller) {
+            pending.push(index);
+        }
+        for &callee in &usage.tail_calls {
+            if let Callee::Code(address) = callee
+                && let Some(callee) = image.body_index(address)
+            {
+                tail_callers[callee].push(index);
+            }
+        }
+    }
+    let mut marked = vec![false; findings.len()];
+    while let Some(index) = pending.pop() {
+        marked[index] = true;
+        pending.append(&mut tail_callers[index]);
+    }
+    marked
+}
