@@ -1,6 +1,7 @@
 //! Finds the trace sites that a compiler left in an ELF file.
 //!
-//! [`scan`] reads any ELF file or archive, and changes nothing.
+//! [`scan()`] reads any ELF file or archive, and changes nothing. [`record()`] turns the sites of an object or archive
+//! off, and lists them for the runtime: it is the `recordmcount` program.
 //!
 //! ```
 //! let program = std::fs::read(std::env::current_exe()?)?;
@@ -14,15 +15,20 @@
 //! ```
 
 mod arch;
+mod archive;
 mod elf;
 mod error;
 mod function;
 mod names;
+mod record;
 mod replace;
 mod scan;
 
+use rayon::prelude::*;
+
 pub use error::{Error, Skip};
 pub use function::{Edit, Function, LinkAddr, Scan, Site};
+pub use record::{Ignored, Recorded};
 pub use replace::replace_file;
 
 /// What becomes of the compiler's calls and NOPs.
@@ -38,6 +44,35 @@ pub enum Calls {
 ///
 /// Objects have no addresses yet, so their code sections are numbered as if laid end to end from 0.
 pub fn scan(data: &[u8]) -> Result<Scan, Error> {
-    let elf = elf::Elf::parse(data)?;
-    scan::scan(&scan::Image::new(&elf, LinkAddr(0))?, Calls::Nop)
+    if !archive::is_archive(data) {
+        return Ok(scan::scan_file(data, LinkAddr(0))?.0);
+    }
+    let (mut all, mut next) = (Scan::default(), LinkAddr(0));
+    for member in archive::Archive::parse(data)?.members {
+        let Some((scan, end)) = member.read(|data| scan::scan_file(data, next))? else { continue };
+        all.functions.extend(scan.functions);
+        all.locations.extend(scan.locations);
+        all.edits.extend(scan.edits);
+        next = end;
+    }
+    Ok(all)
+}
+
+/// Adds `__mcount_loc` and the site table to an object, or to each object in an archive.
+pub fn record(data: &[u8], calls: Calls) -> Result<Recorded, Error> {
+    if !archive::is_archive(data) {
+        return record::record_object(data, calls);
+    }
+    let archive = archive::Archive::parse(data)?;
+    let record = |member: &archive::Member| member.read(|data| record::record_object(data, calls));
+    let results: Vec<_> = archive.members.par_iter().map(record).collect();
+
+    let (mut contents, mut ignored) = (Vec::new(), Vec::new());
+    for (member, result) in archive.members.iter().zip(results) {
+        let recorded = result?.unwrap_or_default();
+        contents.push(recorded.output);
+        ignored.extend(recorded.ignored.into_iter().map(|calls| Ignored { member: Some(member.name()), ..calls }));
+    }
+    let output = contents.iter().any(Option::is_some).then(|| archive.write(&contents)).transpose()?;
+    Ok(Recorded { output, ignored })
 }

@@ -3,6 +3,7 @@
 mod x86_64;
 
 use elftrace_format::sites::{Kind, Patch};
+use object::Endian;
 use object::elf::{self, RelocationType};
 
 use crate::elf::Elf;
@@ -62,8 +63,7 @@ pub struct TableRelocations {
 }
 
 pub fn of(file: &Elf) -> Result<&'static dyn Arch, Error> {
-    use object::Endian;
-    let name = match (file.machine, file.encoding.word) {
+    let name = match (file.header.e_machine, file.encoding.word) {
         (elf::EM_X86_64, 8) if file.encoding.endian.is_little_endian() => return Ok(&x86_64::X86_64),
         (elf::EM_X86_64, 4) => "x32",
         (elf::EM_386, _) => "i386",

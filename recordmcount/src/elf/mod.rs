@@ -1,20 +1,21 @@
-//! An ELF file in one form for both word sizes and byte orders.
+//! An ELF file in one form for both word sizes and byte orders, and the means to change an object.
 
+mod draft;
 mod read;
+mod write;
 
-use object::elf::{
-    self, FileType, Machine, RelocationType, SectionFlags, SectionType, SymbolInfo, SymbolOther, SymbolSection,
-};
+use object::elf::{self, RelocationType, SectionFlags, SectionType, SymbolInfo, SymbolOther, SymbolSection};
+use object::write::elf::FileHeader;
 use object::{Endian, Endianness};
+
+pub use self::draft::Draft;
 
 pub const MCOUNT_LOC: &str = "__mcount_loc";
 
 /// Every section's bytes are inside the file, and every symbol's section exists.
 pub struct Elf<'a> {
-    pub data: &'a [u8],
     pub encoding: Encoding,
-    pub file_type: FileType,
-    pub machine: Machine,
+    pub header: FileHeader,
     pub sections: Vec<Section<'a>>,
     /// The section that holds the sections' names.
     pub names_section: usize,
@@ -68,7 +69,7 @@ pub struct Relocation {
 
 impl Elf<'_> {
     pub fn is_object(&self) -> bool {
-        self.file_type == elf::ET_REL
+        self.header.e_type == elf::ET_REL
     }
 }
 

@@ -70,10 +70,8 @@ fn parse<H: FileHeader<Endian = Endianness>>(data: &[u8]) -> Result<Elf<'_>, Err
         return Err(Error::corrupt("sections overlap"));
     }
     Ok(Elf {
-        data,
         encoding: Encoding { endian, word: size_of::<H::Word>() },
-        file_type,
-        machine: header.e_machine(endian),
+        header: object::write::elf::FileHeader::from_raw(endian, header),
         sections,
         names_section: header.section_strings_index(endian, data)?.0,
         symbols: symbols(&table, endian, data, elf::SHT_SYMTAB)?,

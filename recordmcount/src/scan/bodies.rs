@@ -8,7 +8,7 @@ use object::elf::{STB_GLOBAL, STT_GNU_IFUNC, STV_DEFAULT};
 use super::tables::Tables;
 use super::{Image, unwind};
 use crate::elf::Symbol;
-use crate::{Error, LinkAddr, names};
+use crate::{LinkAddr, names};
 
 /// One function's code.
 pub struct Body<'a> {
@@ -17,7 +17,7 @@ pub struct Body<'a> {
     pub section: usize,
     /// Cut short where another function starts, so that no byte belongs to two.
     pub code: &'a [u8],
-    /// The bytes just before it that belong to no function.
+    /// The bytes just before it that no function is known to own.
     pub gap: &'a [u8],
     /// The one to show comes first.
     pub symbols: Vec<&'a Symbol<'a>>,
@@ -55,7 +55,7 @@ impl Body<'_> {
     }
 }
 
-pub fn find<'a>(image: &Image<'a>, tables: &Tables<'a>) -> Result<Vec<Body<'a>>, Error> {
+pub fn find<'a>(image: &Image<'a>, tables: &Tables<'a>) -> Vec<Body<'a>> {
     let elf = image.elf;
     let symbols = elf.symbols.iter().chain(&elf.dynamic_symbols).filter(|symbol| symbol.is_function());
     let symbols = symbols.filter_map(|symbol| Some((image.address_of(symbol)?, symbol.size, Source::Symbol(symbol))));
@@ -82,7 +82,8 @@ pub fn find<'a>(image: &Image<'a>, tables: &Tables<'a>) -> Result<Vec<Body<'a>>,
                 continue;
             }
             previous.code = &previous.code[..previous.code.len().min(distance as usize)];
-            gap_start = previous.range().end;
+            // Where a function of unknown size ends and the gap starts, only the bytes can tell.
+            gap_start = if previous.size == 0 { previous.address.0 + 1 } else { previous.range().end };
         }
         let (before, rest) = region.code.split_at((address.0 - region.address) as usize);
         let size = group.iter().map(|candidate| candidate.size).find(|&size| size != 0).unwrap_or(0);
@@ -108,7 +109,7 @@ pub fn find<'a>(image: &Image<'a>, tables: &Tables<'a>) -> Result<Vec<Body<'a>>,
     }
     // A function of unknown size reaches to the next.
     bodies.iter_mut().filter(|body| body.size == 0).for_each(|body| body.size = body.code.len() as u64);
-    Ok(bodies)
+    bodies
 }
 
 /// Orders a function's symbols, with the one that its callers most likely know first.

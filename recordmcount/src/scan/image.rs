@@ -100,7 +100,7 @@ impl<'a> Image<'a> {
             bodies: Vec::new(),
         };
         image.tables = Tables::read(&image)?;
-        image.bodies = bodies::find(&image, &image.tables)?;
+        image.bodies = bodies::find(&image, &image.tables);
         if !elf.is_object() {
             image.special = image.special_functions();
         }
@@ -135,6 +135,13 @@ impl<'a> Image<'a> {
         self.tables.locations.binary_search(&address).is_ok()
     }
 
+    /// Those of its sites that are in `range`.
+    pub fn listed_in(&self, range: Range<u64>) -> impl Iterator<Item = LinkAddr> {
+        let listed = &self.tables.locations;
+        let rest = &listed[listed.partition_point(|site| site.0 < range.start)..];
+        rest.iter().copied().take_while(move |site| site.0 < range.end)
+    }
+
     /// The last entry of `__patchable_function_entries` in `range`.
     pub fn patchable_entry(&self, range: Range<u64>) -> Option<LinkAddr> {
         let entries = &self.tables.patchable;
@@ -144,6 +151,11 @@ impl<'a> Image<'a> {
     /// The first address past the code.
     pub fn end(&self) -> LinkAddr {
         LinkAddr(self.regions.last().map_or(0, Region::end))
+    }
+
+    /// Sorted by address.
+    pub fn regions(&self) -> &[Region<'a>] {
+        &self.regions
     }
 
     pub fn region_at(&self, address: LinkAddr) -> Option<Region<'a>> {

@@ -12,9 +12,10 @@ use elftrace_format::sites::{Kind, Patch};
 use rayon::prelude::*;
 
 pub use self::bodies::Body;
-pub use self::image::{Callee, Image, Operand, hook_named};
+pub use self::image::{Callee, Image, Operand, Region, hook_named};
 use crate::arch::{Findings, Marker};
-use crate::{Calls, Error, Function, Scan, Site, Skip};
+use crate::elf::Elf;
+use crate::{Calls, Error, Function, LinkAddr, Scan, Site, Skip};
 
 /// The sections whose calls the kernel's tool lists, besides `.text*`.
 const KERNEL_TEXT: [&str; 8] = [
@@ -28,7 +29,14 @@ const KERNEL_TEXT: [&str; 8] = [
     ".cpuidle.text",
 ];
 
-pub fn scan(image: &Image, calls: Calls) -> Result<Scan, Error> {
+/// Scans an object whose code starts at `start`, or a linked file. Also returns where its code ends.
+pub fn scan_file(data: &[u8], start: LinkAddr) -> Result<(Scan, LinkAddr), Error> {
+    let elf = Elf::parse(data)?;
+    let image = Image::new(&elf, start)?;
+    Ok((scan(&image, Calls::Nop), image.end().max(start)))
+}
+
+pub fn scan(image: &Image, calls: Calls) -> Scan {
     let bodies = image.bodies();
     let (findings, names): (Vec<_>, Vec<_>) =
         bodies.par_iter().map(|body| (image.arch.inspect(body, image, calls), body.names())).unzip();
@@ -42,12 +50,15 @@ pub fn scan(image: &Image, calls: Calls) -> Result<Scan, Error> {
         });
         scan.functions.push(Function { address: body.address, size: body.size, name, spellings, site });
     }
-    Ok(scan)
+    scan
 }
 
 /// Decides what becomes of a function's marker, and adds it to the lists in `scan`.
 fn settle(image: &Image, body: &Body, marker: Result<Marker, Skip>, scan: &mut Scan) -> Result<Site, Skip> {
-    let Marker { kind, off, patch } = marker?;
+    let Marker { kind, off, patch } = marker.inspect_err(|_| {
+        // What the compiler listed stays listed, even if we cannot use it.
+        scan.locations.extend(image.listed_in(body.range()));
+    })?;
     let section = &image.elf.sections[body.section];
     let is_text = section.name.starts_with(b".text") || KERNEL_TEXT.iter().any(|name| section.is_named(name));
     // A call that has become a NOP looks the same whatever it was. The site table remembers.

@@ -43,6 +43,7 @@ impl<'a> Tables<'a> {
             }
         }
         tables.locations.sort_unstable();
+        tables.locations.dedup();
         tables.patchable.sort_unstable();
         Ok(tables)
     }

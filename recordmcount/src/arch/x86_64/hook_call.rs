@@ -21,10 +21,10 @@ pub fn find(listing: &Listing) -> Result<Found, Skip> {
     let leaves = |i: &Instruction| !matches!(i.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch);
     let (head, rest) = code.split_at(code.iter().position(leaves).unwrap_or(code.len()));
 
-    // Each compiler sets the flag for one kind of marker, so a patchable function is never one of these.
     let listed = head.iter().find(|nop| is_nop(nop) && nop.len() >= JUMP && listing.image.lists(LinkAddr(nop.ip())));
     let nop_site = |nop: &Instruction| {
         let found = Found { kind: Kind::NopMcount, address: nop.ip(), len: nop.len(), replace: false, hop: false };
+        // A merged run of patchable NOPs looks the same.
         if listing.body.recorded_kind() == Some(Kind::Patchable) { Err(Skip::NoSite) } else { Ok(found) }
     };
     if let Some(nop) = listed {

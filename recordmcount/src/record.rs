@@ -1,0 +1,140 @@
+//! Turns an object's sites off, and gives each of its code sections a `__mcount_loc` and a site table.
+//!
+//! Tables that are there already, the compiler's or ours, are read by the scan and then made anew. So no site is
+//! listed twice, whatever mix of objects `ld -r` has joined, and a second run gives the same bytes.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use elftrace_format::sites;
+use object::elf::{SHF_ALLOC, SHF_WRITE, SHT_PROGBITS};
+
+use crate::elf::{Draft, Elf, MCOUNT_LOC, Relocation, Section};
+use crate::scan::{self, Image, Region, hook_named};
+use crate::{Calls, Edit, Error, Function, LinkAddr, Scan};
+
+#[derive(Debug, Default)]
+pub struct Recorded {
+    /// The new file, unless it is the same as the old one.
+    pub output: Option<Vec<u8>>,
+    pub ignored: Vec<Ignored>,
+}
+
+/// Calls to a profiling hook that `__mcount_loc` does not list.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Ignored {
+    /// In an archive.
+    pub member: Option<String>,
+    pub section: String,
+    pub calls: usize,
+}
+
+impl fmt::Display for Ignored {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(member) = &self.member {
+            write!(formatter, "member {member}: ")?;
+        }
+        let calls = if self.calls == 1 { "call" } else { "calls" };
+        write!(formatter, "section {}: {} mcount {calls} ignored", self.section, self.calls)
+    }
+}
+
+pub fn record_object(data: &[u8], calls: Calls) -> Result<Recorded, Error> {
+    let elf = Elf::parse(data)?;
+    let image = Image::new(&elf, LinkAddr(0))?;
+    if !elf.is_object() {
+        return Err(Error::Linked);
+    }
+    let scan = scan::scan(&image, calls);
+    let ignored = image.regions().iter().filter_map(|region| ignored(&image, region, &scan)).collect();
+    if scan.edits.is_empty() && scan.locations.is_empty() {
+        return Ok(Recorded { output: None, ignored });
+    }
+
+    let mut draft = Draft::new(&elf)?;
+    draft.remove_sections(|section| section.is_named(MCOUNT_LOC) || section.is_named(sites::SECTION));
+    if calls == Calls::Nop {
+        turn_off(&mut draft, &image, &scan.edits)?;
+    }
+    for region in image.regions() {
+        add_locations(&mut draft, &image, region, within(region, &scan.locations, |&address| address))?;
+        add_records(&mut draft, &image, region, within(region, &scan.functions, |function| function.address))?;
+    }
+    Ok(Recorded { output: Some(draft.write()?).filter(|output| output != data), ignored })
+}
+
+/// The part of `sorted` that is in `region`.
+fn within<'a, T>(region: &Region, sorted: &'a [T], address: impl Fn(&T) -> LinkAddr) -> &'a [T] {
+    let index = |bound| sorted.partition_point(|item| address(item).0 < bound);
+    &sorted[index(region.address)..index(region.end())]
+}
+
+/// The edit that covers `address`.
+fn edit_at(edits: &[Edit], address: u64) -> Option<&Edit> {
+    edits[..edits.partition_point(|edit| edit.address.0 <= address)].last().filter(|edit| address < edit.range().end)
+}
+
+fn ignored(image: &Image, region: &Region, scan: &Scan) -> Option<Ignored> {
+    let is_ignored = |relocation: &&Relocation| {
+        image.symbol_of(relocation).is_some_and(|symbol| hook_named(symbol.name).is_some())
+            && edit_at(&scan.edits, relocation.offset).is_none_or(|e| scan.locations.binary_search(&e.address).is_err())
+    };
+    let calls = image.relocations_in(region.address..region.end()).iter().filter(is_ignored).count();
+    (calls > 0).then(|| Ignored { member: None, section: printable(image.elf.sections[region.section].name), calls })
+}
+
+/// A name from the file, fit for a one-line message.
+pub fn printable(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).replace(char::is_control, "?")
+}
+
+fn turn_off(draft: &mut Draft, image: &Image, edits: &[Edit]) -> Result<(), Error> {
+    for region in image.regions() {
+        for edit in within(region, edits, |edit| edit.address) {
+            let offset = (edit.address.0 - region.address) as usize;
+            draft.bytes_mut(region.section)?[offset..][..edit.bytes.len()].copy_from_slice(&edit.bytes);
+        }
+    }
+    let bases: HashMap<_, _> = image.regions().iter().map(|region| (region.section, region.address)).collect();
+    draft.retain_relocations(|section, relocation| {
+        bases.get(&section).is_none_or(|base| edit_at(edits, base + relocation.offset).is_none())
+    });
+    // Left in, the name would pull the profiler out of a static C library, and musl has none.
+    draft.remove_unused_symbols(|symbol| symbol.section.is_none() && hook_named(symbol.name).is_some());
+    Ok(())
+}
+
+fn add_locations(draft: &mut Draft, image: &Image, region: &Region, locations: &[LinkAddr]) -> Result<(), Error> {
+    if locations.is_empty() {
+        return Ok(());
+    }
+    let word = image.elf.encoding.word as u64;
+    let (symbol, kind) = (draft.section_symbol(region.section), image.arch.table_relocations().address);
+    let relocation = |(index, location): (u64, &LinkAddr)| Relocation {
+        offset: index * word,
+        kind,
+        symbol,
+        addend: (location.0 - region.address) as i64,
+    };
+    // Writable, because the loader relocates it in a PIE or a shared library.
+    let flags = SHF_ALLOC | SHF_WRITE;
+    let header = Section { kind: SHT_PROGBITS, flags, align: word, entry_size: word, ..Section::default() };
+    let relocations = (0..).zip(locations).map(relocation).collect();
+    draft.add_dependent(region.section, MCOUNT_LOC, header, vec![0; locations.len() * word as usize], relocations)
+}
+
+fn add_records(draft: &mut Draft, image: &Image, region: &Region, functions: &[Function]) -> Result<(), Error> {
+    if functions.is_empty() {
+        return Ok(());
+    }
+    let (symbol, kind) = (draft.section_symbol(region.section), image.arch.table_relocations().distance);
+    let (mut table, mut relocations) = (Vec::new(), Vec::new());
+    for function in functions {
+        let addend = (function.address.0 - region.address) as i64 + sites::ENTRY_FIELD as i64;
+        relocations.push(Relocation { offset: (table.len() + sites::ENTRY_FIELD) as u64, kind, symbol, addend });
+        // This leaves the distance to the function zero, for the linker to fill in.
+        function.write_record(function.address, &mut table);
+    }
+    let header = Section { kind: SHT_PROGBITS, flags: SHF_ALLOC, align: sites::ALIGN as u64, ..Section::default() };
+    draft.add_dependent(region.section, sites::SECTION, header, table, relocations)
+}
