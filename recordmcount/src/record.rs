@@ -9,8 +9,8 @@ use std::fmt;
 use elftrace_format::sites;
 use object::elf::{SHF_ALLOC, SHF_WRITE, SHT_PROGBITS};
 
-use crate::elf::{Draft, Elf, MCOUNT_LOC, Relocation, Section};
-use crate::scan::{self, Image, Region, hook_named};
+use crate::elf::{Draft, Elf, MCOUNT_LOC, PATCHABLE, Relocation, Section};
+use crate::scan::{self, Image, Region, hook_named, within};
 use crate::{Calls, Edit, Error, Function, LinkAddr, Scan};
 
 #[derive(Debug, Default)]
@@ -52,21 +52,18 @@ pub fn record_object(data: &[u8], calls: Calls) -> Result<Recorded, Error> {
     }
 
     let mut draft = Draft::new(&elf)?;
-    draft.remove_sections(|section| section.is_named(MCOUNT_LOC) || section.is_named(sites::SECTION));
+    draft.remove_sections(|section| [MCOUNT_LOC, PATCHABLE, sites::SECTION].iter().any(|name| section.is_named(name)));
     if calls == Calls::Nop {
         turn_off(&mut draft, &image, &scan.edits)?;
     }
     for region in image.regions() {
-        add_locations(&mut draft, &image, region, within(region, &scan.locations, |&address| address))?;
-        add_records(&mut draft, &image, region, within(region, &scan.functions, |function| function.address))?;
+        let locations = within(region.range(), &scan.locations, |&address| address);
+        add_addresses(&mut draft, &image, region, MCOUNT_LOC, locations)?;
+        // gcc 12 makes one such table for the whole object, which keeps dead functions and breaks COMDAT groups.
+        add_addresses(&mut draft, &image, region, PATCHABLE, image.patchable_in(region.range()))?;
+        add_records(&mut draft, &image, region, within(region.range(), &scan.functions, |function| function.address))?;
     }
     Ok(Recorded { output: Some(draft.write()?).filter(|output| output != data), ignored })
-}
-
-/// The part of `sorted` that is in `region`.
-fn within<'a, T>(region: &Region, sorted: &'a [T], address: impl Fn(&T) -> LinkAddr) -> &'a [T] {
-    let index = |bound| sorted.partition_point(|item| address(item).0 < bound);
-    &sorted[index(region.address)..index(region.end())]
 }
 
 /// The edit that covers `address`.
@@ -79,7 +76,7 @@ fn ignored(image: &Image, region: &Region, scan: &Scan) -> Option<Ignored> {
         image.symbol_of(relocation).is_some_and(|symbol| hook_named(symbol.name).is_some())
             && edit_at(&scan.edits, relocation.offset).is_none_or(|e| scan.locations.binary_search(&e.address).is_err())
     };
-    let calls = image.relocations_in(region.address..region.end()).iter().filter(is_ignored).count();
+    let calls = image.relocations_in(region.range()).iter().filter(is_ignored).count();
     (calls > 0).then(|| Ignored { member: None, section: printable(image.elf.sections[region.section].name), calls })
 }
 
@@ -90,7 +87,7 @@ pub fn printable(name: &[u8]) -> String {
 
 fn turn_off(draft: &mut Draft, image: &Image, edits: &[Edit]) -> Result<(), Error> {
     for region in image.regions() {
-        for edit in within(region, edits, |edit| edit.address) {
+        for edit in within(region.range(), edits, |edit| edit.address) {
             let offset = (edit.address.0 - region.address) as usize;
             draft.bytes_mut(region.section)?[offset..][..edit.bytes.len()].copy_from_slice(&edit.bytes);
         }
@@ -104,7 +101,13 @@ fn turn_off(draft: &mut Draft, image: &Image, edits: &[Edit]) -> Result<(), Erro
     Ok(())
 }
 
-fn add_locations(draft: &mut Draft, image: &Image, region: &Region, locations: &[LinkAddr]) -> Result<(), Error> {
+fn add_addresses(
+    draft: &mut Draft,
+    image: &Image,
+    region: &Region,
+    name: &str,
+    locations: &[LinkAddr],
+) -> Result<(), Error> {
     if locations.is_empty() {
         return Ok(());
     }
@@ -120,7 +123,7 @@ fn add_locations(draft: &mut Draft, image: &Image, region: &Region, locations: &
     let flags = SHF_ALLOC | SHF_WRITE;
     let header = Section { kind: SHT_PROGBITS, flags, align: word, entry_size: word, ..Section::default() };
     let relocations = (0..).zip(locations).map(relocation).collect();
-    draft.add_dependent(region.section, MCOUNT_LOC, header, vec![0; locations.len() * word as usize], relocations)
+    draft.add_dependent(region.section, name, header, vec![0; locations.len() * word as usize], relocations)
 }
 
 fn add_records(draft: &mut Draft, image: &Image, region: &Region, functions: &[Function]) -> Result<(), Error> {

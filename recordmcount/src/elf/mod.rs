@@ -11,6 +11,7 @@ use object::{Endian, Endianness};
 pub use self::draft::Draft;
 
 pub const MCOUNT_LOC: &str = "__mcount_loc";
+pub const PATCHABLE: &str = "__patchable_function_entries";
 
 /// Every section's bytes are inside the file, and every symbol's section exists.
 pub struct Elf<'a> {

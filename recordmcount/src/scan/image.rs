@@ -75,7 +75,17 @@ fn callee_named(name: &[u8]) -> Option<Callee> {
     }
 }
 
+/// The part of `sorted` that is in `range`.
+pub fn within<T>(range: Range<u64>, sorted: &[T], address: impl Fn(&T) -> LinkAddr) -> &[T] {
+    let rest = &sorted[sorted.partition_point(|item| address(item).0 < range.start)..];
+    &rest[..rest.iter().take_while(|item| address(item).0 < range.end).count()]
+}
+
 impl Region<'_> {
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.end()
+    }
+
     pub fn end(&self) -> u64 {
         self.address + self.code.len() as u64
     }
@@ -136,16 +146,13 @@ impl<'a> Image<'a> {
     }
 
     /// Those of its sites that are in `range`.
-    pub fn listed_in(&self, range: Range<u64>) -> impl Iterator<Item = LinkAddr> {
-        let listed = &self.tables.locations;
-        let rest = &listed[listed.partition_point(|site| site.0 < range.start)..];
-        rest.iter().copied().take_while(move |site| site.0 < range.end)
+    pub fn listed_in(&self, range: Range<u64>) -> &[LinkAddr] {
+        within(range, &self.tables.locations, |&site| site)
     }
 
-    /// The last entry of `__patchable_function_entries` in `range`.
-    pub fn patchable_entry(&self, range: Range<u64>) -> Option<LinkAddr> {
-        let entries = &self.tables.patchable;
-        entries[..entries.partition_point(|entry| entry.0 < range.end)].last().copied().filter(|e| e.0 >= range.start)
+    /// The entries of `__patchable_function_entries` in `range`.
+    pub fn patchable_in(&self, range: Range<u64>) -> &[LinkAddr] {
+        within(range, &self.tables.patchable, |&entry| entry)
     }
 
     /// The first address past the code.
@@ -171,8 +178,7 @@ impl<'a> Image<'a> {
 
     /// The relocations that start in `range`.
     pub fn relocations_in(&self, range: Range<u64>) -> &[Relocation] {
-        let rest = &self.relocations[self.relocations.partition_point(|entry| entry.offset < range.start)..];
-        &rest[..rest.iter().take_while(|entry| entry.offset < range.end).count()]
+        within(range, &self.relocations, |entry| LinkAddr(entry.offset))
     }
 
     pub fn symbol_of(&self, relocation: &Relocation) -> Option<&'a Symbol<'a>> {

@@ -12,7 +12,7 @@ use elftrace_format::sites::{Kind, Patch};
 use rayon::prelude::*;
 
 pub use self::bodies::Body;
-pub use self::image::{Callee, Image, Operand, Region, hook_named};
+pub use self::image::{Callee, Image, Operand, Region, hook_named, within};
 use crate::arch::{Findings, Marker};
 use crate::elf::Elf;
 use crate::{Calls, Error, Function, LinkAddr, Scan, Site, Skip};

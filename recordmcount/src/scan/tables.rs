@@ -5,10 +5,8 @@ use std::collections::HashMap;
 use elftrace_format::sites::{self, Record};
 
 use super::Image;
-use crate::elf::{MCOUNT_LOC, Relocation, Section};
+use crate::elf::{MCOUNT_LOC, PATCHABLE, Relocation, Section};
 use crate::{Error, LinkAddr};
-
-const PATCHABLE: &str = "__patchable_function_entries";
 
 /// Entries of discarded functions may point anywhere, so none is trusted until the code there is read.
 #[derive(Default)]

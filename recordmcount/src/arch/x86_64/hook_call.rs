@@ -13,8 +13,8 @@ use super::{Found, JUMP};
 use crate::scan::{Callee, Operand, hook_named};
 use crate::{LinkAddr, Skip};
 
-/// The least that gcc aligns a loop to.
-const LOOP_ALIGN: u64 = 8;
+/// `call *slot(%rip)`
+const GOT_CALL: usize = 6;
 
 pub fn find(listing: &Listing) -> Result<Found, Skip> {
     let code = listing.after_landing_pad();
@@ -63,16 +63,13 @@ fn relaxed_start(listing: &Listing, head: &[Instruction], call: &Instruction) ->
     (call.len() == JUMP && is_padding && !is_own_site).then_some(nop.ip())
 }
 
-/// The NOP of `-mnop-mcount`, where no table lists it.
+/// The NOP of `-mnop-mcount`, or ours in place of a call, where no table lists it.
 fn unlisted_nop<'a>(listing: &Listing, head: &'a [Instruction]) -> Option<&'a Instruction> {
     let index = head.iter().position(|instruction| !is_prologue(instruction))?;
     let (prologue, nop) = (&head[..index], &head[index]);
-    let is_marker = is_nop(nop) && nop.len() == JUMP && nop.memory_displacement64() == 0;
+    let is_marker = is_nop(nop) && [JUMP, GOT_CALL].contains(&nop.len()) && nop.memory_displacement64() == 0;
     let is_placed = is_at_entry(prologue) || prologue.iter().any(sets_frame_pointer);
-    let aligns_loop = nop.ip() != listing.body.address.0
-        && nop.next_ip().is_multiple_of(LOOP_ALIGN)
-        && listing.branches_into(nop.next_ip()..nop.next_ip() + 1).next().is_some();
-    (is_marker && is_placed && !aligns_loop && super::nops::listed_start(listing).is_none()).then_some(nop)
+    (is_marker && is_placed && !listing.aligns_loop(nop) && super::nops::listed_start(listing).is_none()).then_some(nop)
 }
 
 /// Whether nothing of the function's own has run. A nested function saves its static chain around the call.

@@ -7,6 +7,9 @@ use iced_x86::{FlowControl, Instruction, Mnemonic, OpAccess, OpKind, Register};
 use crate::LinkAddr;
 use crate::scan::{Body, Callee, Image, Operand};
 
+/// The least that gcc aligns a loop to.
+const LOOP_ALIGN: u64 = 8;
+
 pub struct Listing<'a> {
     pub body: &'a Body<'a>,
     pub image: &'a Image<'a>,
@@ -58,6 +61,14 @@ impl<'a> Listing<'a> {
             Some(_) => return None,
         };
         (instruction.op0_kind() == OpKind::NearBranch64 && self.body.range().contains(&target)).then_some(target)
+    }
+
+    /// Whether `nop` may be there only to align the head of a loop.
+    pub fn aligns_loop(&self, nop: &Instruction) -> bool {
+        let next = nop.next_ip();
+        nop.ip() != self.body.address.0
+            && next.is_multiple_of(LOOP_ALIGN)
+            && self.branches_into(next..next + 1).next().is_some()
     }
 
     pub fn branches_into(&self, range: Range<u64>) -> impl Iterator<Item = Branch> {

@@ -35,7 +35,7 @@ pub fn fill(len: usize) -> Vec<u8> {
 /// The function's entry in `__patchable_function_entries`.
 pub fn listed_start(listing: &Listing) -> Option<LinkAddr> {
     let first = listing.after_landing_pad().first()?;
-    listing.image.patchable_entry(listing.body.address.0 - nops_before(listing) as u64..first.ip() + 1)
+    listing.image.patchable_in(listing.body.address.0 - nops_before(listing) as u64..first.ip() + 1).last().copied()
 }
 
 /// Both compilers put one-byte NOPs before the entry.
@@ -54,7 +54,8 @@ pub fn find(listing: &Listing) -> Result<Found, Skip> {
     let listed = listed_start(listing);
     let before = listed.map_or(nops_before(listing), |start| body.address.0.saturating_sub(start.0) as usize);
     // A linker may drop the table. Padding is never a run of one-byte NOPs, nor has it clang's displacement.
-    let is_deliberate = single >= SHORT_JUMP || (is_nop(first) && first.memory_displacement64() != 0);
+    let is_deliberate =
+        single >= SHORT_JUMP || first.memory_displacement64() != 0 || (before >= JUMP && !listing.aligns_loop(first));
     let is_known = listed.is_some() || body.recorded_kind() == Some(Kind::Patchable);
     let fits = after >= JUMP || (after >= SHORT_JUMP && before >= JUMP);
     if fits && (is_known || is_deliberate) {
