@@ -7,4 +7,7 @@
 #![cfg_attr(not(test), no_std)]
 
 pub mod descriptor;
+pub mod filter;
+pub mod ring;
 pub mod sites;
+pub mod trace;
