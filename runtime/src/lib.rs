@@ -1,1 +1,45 @@
+//! What runs inside the traced program.
+//!
+//! [`start`] reads the filter, opens the trace and turns sites on. From then on the assembly in [`arch`] records most
+//! events alone, and calls [`thread`] for a new thread or a full page, and [`graph`] for a new caller.
+//!
+//! The program must not notice, so this code:
+//!
+//! - calls no libc function once sites are on, allocates only by `mmap`, and keeps no descriptor open;
+//! - never unmaps what a thread may still use: a signal handler can hold up a writer for any length of time;
+//! - takes no lock, and does what is more than one store with signals blocked;
+//! - uses no floating point and no AVX, so that saving the SSE registers keeps all of the program's state.
+//!
+//! It is built twice, both times with `--cfg freestanding`: as an object to link (`--cfg linked`), and as an image
+//! for the rewriter to embed. Any other build serves only tests and lints.
 
+#![cfg_attr(not(test), no_std)]
+
+#[cfg(any(linked, not(freestanding)))]
+mod api;
+mod arch;
+mod array;
+mod buffers;
+mod clock;
+mod graph;
+mod launch;
+mod message;
+mod module;
+mod open_calls;
+mod patch;
+mod start;
+mod store;
+mod sys;
+mod thread;
+mod thunks;
+mod trace_path;
+mod writer;
+
+#[cfg(freestanding)]
+#[panic_handler]
+fn panic(info: &core::panic::PanicInfo) -> ! {
+    if let Some(place) = info.location() {
+        message::say(format_args!("internal error at {place}"));
+    }
+    arch::trap()
+}

@@ -1,0 +1,40 @@
+//! Builds the runtime twice, on stable Rust: `elftrace-rt.so` to embed, and `elftrace-rt.o` to link.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+fn main() {
+    let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
+    let root = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").unwrap()).parent().unwrap().to_owned();
+    for input in ["runtime", "format", "Cargo.toml"] {
+        println!("cargo::rerun-if-changed={}", root.join(input).display());
+    }
+
+    let script = format!("-Clink-arg=-Wl,-T,{}", root.join("runtime/embedded.ld").display());
+    let link = ["-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs,-z,norelro,--build-id=none", &script];
+    let built = build(&root, &out, "cdylib", &link);
+    fs::copy(built.join("libelftrace_runtime.so"), out.join("elftrace-rt.so")).unwrap();
+
+    let emit = format!("--emit=obj={}", out.join("elftrace-rt.o").display());
+    build(&root, &out, "staticlib", &["--cfg=linked", &emit]);
+}
+
+/// Returns the folder of the result.
+fn build(root: &Path, out: &Path, crate_type: &str, flags: &[&str]) -> PathBuf {
+    let target = env::var("TARGET").unwrap();
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap());
+    // The runtime must be plain code for the baseline CPU, whatever the flags and wrappers of the outer build.
+    for (name, _) in env::vars_os() {
+        if name.to_str().is_some_and(|name| name.ends_with("_WRAPPER") || name.starts_with("CARGO_PROFILE_")) {
+            cargo.env_remove(name);
+        }
+    }
+    let remap = format!("--remap-path-prefix={}=", root.display());
+    cargo.env("CARGO_ENCODED_RUSTFLAGS", remap).current_dir(root);
+    cargo.args(["rustc", "--package=elftrace-runtime", "--profile=runtime", "--crate-type", crate_type]);
+    cargo.args(["--target", &target, "--target-dir"]).arg(out.join("runtime"));
+    cargo.args(["--", "--cfg=freestanding"]).args(flags);
+    assert!(cargo.status().expect("cannot run cargo").success(), "cannot build the runtime");
+    out.join("runtime").join(target).join("runtime")
+}

@@ -1,0 +1,31 @@
+//! What `elftrace.h` declares. [`crate::arch`] gives these their C names.
+
+use crate::start;
+use crate::thread::{self, GLOBALS};
+use crate::writer::Entry;
+use core::ffi::{CStr, c_char, c_int};
+use core::sync::atomic::Ordering::Relaxed;
+use elftrace_format::filter::Tracer;
+
+const MAX_MARKER: usize = 1024;
+
+pub extern "C" fn tracing_on() {
+    GLOBALS.on.store(start::has_started(), Relaxed);
+}
+
+pub extern "C" fn tracing_off() {
+    GLOBALS.on.store(false, Relaxed);
+}
+
+pub extern "C" fn tracing_is_on() -> c_int {
+    GLOBALS.on.load(Relaxed).into()
+}
+
+/// `text` is a C string or null. `stack` is where the return address of the call is.
+pub unsafe extern "C" fn marker(text: *const c_char, stack: usize) {
+    if GLOBALS.on.load(Relaxed) && start::session().settings.tracer != Tracer::Profile && !text.is_null() {
+        // SAFETY: the caller's promise.
+        let text = unsafe { CStr::from_ptr(text) }.to_bytes();
+        thread::append(Entry::Marker(&text[..text.len().min(MAX_MARKER)]), stack);
+    }
+}

@@ -1,0 +1,24 @@
+//! All that differs between CPUs. A port gives the same names as `x86_64`.
+
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+#[cfg(target_arch = "x86_64")]
+pub use x86_64::*;
+
+/// What a site that is on runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Routine {
+    /// The `profile` tracer.
+    Count,
+    /// The `function` tracer.
+    Call,
+    /// Entry and exit.
+    Graph,
+    /// Asks [`crate::graph::route`] every time.
+    General,
+    /// Asks it only inside a function of `set_graph_function`.
+    InScope,
+}
+
+/// The thread block does not hold the thread ID where any known libc has it.
+pub struct UnknownLibc;

@@ -1,0 +1,166 @@
+//! Joins the assembly files to the Rust: the layouts that they use, and the symbols that they define.
+
+use super::{Edit, PAGE};
+use crate::arch::Routine;
+use crate::graph::{self, Scope};
+use crate::start::{self, Site};
+use crate::sys;
+use crate::thread::{self, Fast, Globals, Thread};
+use crate::thunks::{self, Link};
+use core::arch::global_asm;
+use core::mem::offset_of;
+use core::ops::Range;
+use elftrace_format::descriptor::{self, Descriptor};
+use elftrace_format::ring::{self, Action, Tag};
+use linux_raw_sys::general::{__NR_mprotect, PROT_EXEC, PROT_READ, PROT_WRITE};
+
+pub const STUB_BYTES: usize = 4 << 20;
+pub const FRAMED_BYTES: usize = 4 << 20;
+pub const FRAMED_SLOT: usize = 32;
+pub const OTHER_BYTES: usize = 256 << 10;
+
+/// Assembles files with the macros of `macros.s`, which must not outlive them: all blocks share one assembler.
+macro_rules! assemble {
+    ([$($file:literal),*] $($operands:tt)*) => {
+        global_asm!(
+            ".pushsection .text", include_str!("macros.s"), $(include_str!($file),)*
+            ".purgem LABEL", ".purgem FUNCTION", ".purgem END", ".popsection",
+            $($operands)* options(att_syntax)
+        );
+    };
+}
+
+assemble! {
+    ["events.s", "thunks.s", "editor.s"]
+    globals = sym thread::GLOBALS,
+    TID_OFFSET = const offset_of!(Globals, tid_offset),
+    TABLE = const Globals::TABLE,
+    ON = const offset_of!(Globals, on),
+    TID_MASK = const thread::TID_MASK,
+    HEAD = const offset_of!(Thread, fast) + offset_of!(Fast, head),
+    STACK_BASE = const offset_of!(Thread, fast) + offset_of!(Fast, stack_base),
+    TICKS_HIGH = const offset_of!(Thread, fast) + offset_of!(Fast, ticks_high),
+    CALLERS = const offset_of!(Thread, fast) + offset_of!(Fast, callers),
+    COUNTS = const offset_of!(Thread, counts),
+    COUNTED = const offset_of!(Thread, counted),
+    SCOPE_LEN = const offset_of!(Thread, scope) + offset_of!(Scope, len),
+    record_slowly = sym thread::record_slowly,
+    count_slowly = sym thread::count_slowly,
+    route = sym graph::route,
+    leave = sym graph::leave,
+    sites = sym start::SITES,
+    SITE_SIZE_LOG = const size_of::<Site>().ilog2(),
+    SITE_BODY = const offset_of!(Site, body),
+    buckets = sym thunks::BUCKETS,
+    THUNK_BYTES = const thunks::BYTES,
+    LINK_RETURN = const offset_of!(Link, return_address),
+    LINK_SITE = const offset_of!(Link, site),
+    LINK_NEXT = const offset_of!(Link, next),
+    STACK_SLOTS = const ring::STACK_SLOTS,
+    STACK_SHIFT = const ring::STACK_SHIFT,
+    CALLER_SLOTS = const ring::CALLER_SLOTS,
+    TAIL_ENTRY = const Action::TailEntry.at(0) >> 32,
+    CALL = const Action::Call.at(0) >> 32,
+    REBASE = const Tag::Rebase.word(0),
+    CALLER = const Tag::Caller.word(0),
+    STUB_BYTES = const STUB_BYTES,
+    FRAMED_BYTES = const FRAMED_BYTES,
+    OTHER_BYTES = const OTHER_BYTES,
+    MPROTECT = const __NR_mprotect,
+    READ_WRITE = const PROT_READ | PROT_WRITE,
+    EDIT_SIZE = const size_of::<Edit>(),
+    EDIT_ADDRESS = const offset_of!(Edit, address),
+    EDIT_LEN = const offset_of!(Edit, len),
+    EDIT_BYTES = const offset_of!(Edit, bytes),
+    DESCRIPTOR_MAGIC = const u64::from_ne_bytes(descriptor::MAGIC),
+    DESCRIPTOR_VERSION = const descriptor::VERSION,
+    DESCRIPTOR_SIZE = const size_of::<Descriptor>(),
+}
+
+#[cfg(not(any(linked, test)))]
+assemble! {
+    ["embedded.s"]
+    from_entry_point = sym crate::launch::from_entry_point,
+    PROGRAM_ENTRY = const offset_of!(Descriptor, program_entry),
+}
+
+#[cfg(any(linked, not(freestanding)))]
+assemble! {
+    ["linked.s"]
+    from_constructor = sym crate::launch::from_constructor,
+    tracing_on = sym crate::api::tracing_on,
+    tracing_off = sym crate::api::tracing_off,
+    tracing_is_on = sym crate::api::tracing_is_on,
+    marker = sym crate::api::marker,
+    IS_LINKED = const cfg!(linked) as u8,
+}
+
+#[cfg(freestanding)]
+assemble! { ["memory.s"] }
+
+unsafe extern "C" {
+    safe static elftrace_descriptor: Descriptor;
+    static elftrace_stubs: u8;
+    static elftrace_moved_frames: u8;
+    static elftrace_moved_others: u8;
+    static elftrace_thunks: u8;
+    static elftrace_count: u8;
+    static elftrace_call: u8;
+    static elftrace_graph_entry: u8;
+    static elftrace_general_entry: u8;
+    static elftrace_in_scope_entry: u8;
+    static elftrace_graph_exit: u8;
+    static elftrace_general_exit: u8;
+    fn elftrace_edit_code(start: usize, len: usize, protection: usize, edits: *const Edit, end: *const Edit) -> isize;
+}
+
+pub fn descriptor() -> &'static Descriptor {
+    &elftrace_descriptor
+}
+
+pub fn thunks() -> usize {
+    &raw const elftrace_thunks as usize
+}
+
+pub fn stub_areas() -> [usize; 3] {
+    [&raw const elftrace_stubs, &raw const elftrace_moved_frames, &raw const elftrace_moved_others]
+        .map(|area| area as usize)
+}
+
+pub fn routine(routine: Routine) -> usize {
+    (match routine {
+        Routine::Count => &raw const elftrace_count,
+        Routine::Call => &raw const elftrace_call,
+        Routine::Graph => &raw const elftrace_graph_entry,
+        Routine::General => &raw const elftrace_general_entry,
+        Routine::InScope => &raw const elftrace_in_scope_entry,
+    }) as usize
+}
+
+/// Where thunks go after their call. Under limits, that tells [`graph::leave`].
+pub fn exit_routine(limited: bool) -> usize {
+    (if limited { &raw const elftrace_general_exit } else { &raw const elftrace_graph_exit }) as usize
+}
+
+/// The page that [`edit_code`] runs in.
+pub fn editor_page() -> usize {
+    elftrace_edit_code as *const () as usize
+}
+
+/// Makes `pages` writable, makes those of `edits` that lie there, and gives the pages `protection`.
+///
+/// # Safety
+/// No other thread or signal handler runs in `pages`, which do not include [`editor_page`].
+pub unsafe fn edit_code(pages: Range<usize>, protection: u32, edits: &[Edit]) -> sys::Result<()> {
+    let edits = edits.as_ptr_range();
+    // SAFETY: the caller's promise.
+    sys::check(unsafe { elftrace_edit_code(pages.start, pages.len(), protection as usize, edits.start, edits.end) })
+        .map(drop)
+}
+
+/// Does all that [`edit_code`] does, to a page that nothing needs.
+pub fn try_edit_spare_page() -> sys::Result<()> {
+    let page = editor_page() + PAGE;
+    // SAFETY: the page holds no code.
+    unsafe { edit_code(page..page + PAGE, PROT_READ | PROT_EXEC, &[Edit { address: page, len: 1, bytes: [0; 7] }]) }
+}

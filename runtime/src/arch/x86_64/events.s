@@ -1,0 +1,333 @@
+# The routines that sites and thunks enter. They keep every register, and work in the 128 bytes below the stack:
+#
+#    -8  the site's number, from its stub          -32  %rsi
+#   -16  %rax                                      -40  %rdx
+#   -24  %rcx                                      -48  %rdi           -56  where to go next
+
+.macro SAVE_BUT_RSI
+    mov %rax, -16(%rsp)
+    mov %rcx, -24(%rsp)
+    mov %rdx, -40(%rsp)
+    mov %rdi, -48(%rsp)
+.endm
+
+.macro SAVE
+    SAVE_BUT_RSI
+    mov %rsi, -32(%rsp)
+.endm
+
+.macro RESTORE
+    mov -16(%rsp), %rax
+    mov -24(%rsp), %rcx
+    mov -32(%rsp), %rsi
+    mov -40(%rsp), %rdx
+    mov -48(%rsp), %rdi
+.endm
+
+# Calls `function(%esi, stack, return address)`, where the traced call has its return address at `above(%rsp)`.
+.macro RUST function, above=0
+    mov %esi, %edi
+    lea \above(%rsp), %rsi
+    mov (%rsi), %rdx
+    lea \function(%rip), %rax
+    lea -56(%rsp), %rsp
+    .cfi_adjust_cfa_offset 56
+    call elftrace_call_rust
+    lea 56(%rsp), %rsp
+    .cfi_adjust_cfa_offset -56
+.endm
+
+# Puts the thread's state in %rcx, using %rax. `unsure` is for when only Rust can tell which thread this is.
+.macro THREAD unsure, new
+    mov {globals}+{TID_OFFSET}(%rip), %rax
+    test %eax, %eax
+    jz \unsure
+    mov %fs:(%rax), %eax
+    and ${TID_MASK}, %eax
+    mov {globals}+{TABLE}(%rip), %rcx
+    mov (%rcx,%rax,8), %rcx
+    test %rcx, %rcx
+    jz \new
+.endm
+
+# Commits %rdx at %rdi, if nothing is there. A signal handler that wrote since `head` was read makes this fail,
+# and so does the end of the page. One thread writes a ring, so there is no `lock`.
+.macro COMMIT taken
+    xor %eax, %eax
+    cmpxchg %rdx, (%rdi)
+    jne \taken
+.endm
+
+# Appends the event whose action and site are in %esi. Needs RECORD_RARELY with the same name.
+.macro RECORD name
+    THREAD .Lslow_\name, .Lslow_\name
+.Lagain_\name:
+    mov {HEAD}(%rcx), %rdi
+    rdtsc
+    cmp {TICKS_HIGH}(%rcx), %edx
+    jne .Lslow_\name
+    mov %rsp, %rdx
+    sub {STACK_BASE}(%rcx), %rdx
+    cmp ${STACK_SLOTS} * 8, %rdx
+    jae .Lrebase_\name
+    shr $3, %edx
+    shl ${STACK_SHIFT} - 32, %edx
+    or %esi, %edx
+    shl $32, %rdx
+    or %rax, %rdx
+    COMMIT .Lslow_\name
+    # After a signal here, this moves the head back onto a word that is taken, and the slow path puts it right.
+    add $8, %rdi
+    mov %rdi, {HEAD}(%rcx)
+.Lrecorded_\name:
+.endm
+
+.macro RECORD_RARELY name
+.Lrebase_\name:
+    lea -56(%rsp), %rsp
+    .cfi_adjust_cfa_offset 56
+    call elftrace_rebase
+    lea 56(%rsp), %rsp
+    .cfi_adjust_cfa_offset -56
+    je .Lagain_\name
+.Lslow_\name:
+    RUST {record_slowly}
+    jmp .Lrecorded_\name
+.endm
+
+# Drops the return address, which the thunk stands for, and goes to the thunk.
+.macro TO_THUNK
+    RESTORE
+    add $8, %rsp
+    .cfi_adjust_cfa_offset -8
+    jmp *-64(%rsp)
+    .cfi_adjust_cfa_offset 8
+.endm
+
+.text
+
+FUNCTION elftrace_graph_entry
+    SAVE
+    cmpb $0, {globals}+{ON}(%rip)
+    je .Lto_body
+    mov -8(%rsp), %esi
+    mov (%rsp), %rax
+    mov %eax, %ecx
+    xor %esi, %ecx
+    movzwl %cx, %ecx
+    lea {buckets}(%rip), %rdx
+    mov (%rdx,%rcx,4), %ecx
+    lea elftrace_thunks+{THUNK_BYTES}(%rip), %rdx
+.Lcompare:
+    cmp {LINK_RETURN}(%rdx,%rcx), %rax
+    jne .Lnext_link
+    cmp {LINK_SITE}(%rdx,%rcx), %esi
+    jne .Lnext_link
+    lea -{THUNK_BYTES}(%rdx,%rcx), %rax
+    mov %rax, -56(%rsp)
+.Lwith_thunk:
+    RECORD entry
+    TO_THUNK
+
+.Lnext_link:
+    mov {LINK_NEXT}(%rdx,%rcx), %ecx
+    test %ecx, %ecx
+    jnz .Lcompare
+    # A return address in a thunk means a tail call, whose exit that thunk records.
+    sub %rax, %rdx
+    cmp ${THUNK_BYTES}, %rdx
+    jae .Lask
+    or ${TAIL_ENTRY}, %esi
+.Lwithout_thunk:
+    RECORD lone_entry
+.Lto_body:
+    mov -8(%rsp), %eax
+    shl ${SITE_SIZE_LOG}, %rax
+    add {sites}(%rip), %rax
+    mov {SITE_BODY}(%rax), %rax
+    mov %rax, -56(%rsp)
+    RESTORE
+    jmp *-56(%rsp)
+
+    LABEL elftrace_in_scope_entry
+    SAVE
+    THREAD .Lgeneral, .Lto_body
+    cmpl $0, {SCOPE_LEN}(%rcx)
+    je .Lto_body
+    jmp .Lgeneral
+
+    LABEL elftrace_general_entry
+    SAVE
+.Lgeneral:
+    cmpb $0, {globals}+{ON}(%rip)
+    je .Lto_body
+    mov -8(%rsp), %esi
+.Lask:
+    RUST {route}
+    mov %rax, -56(%rsp)
+    mov %edx, %esi
+    test %rax, %rax
+    jz 1f
+    test %esi, %esi
+    jnz .Lwith_thunk
+    jmp .Lrecorded_entry
+1:  test %esi, %esi
+    jnz .Lwithout_thunk
+    jmp .Lto_body
+
+    RECORD_RARELY entry
+    RECORD_RARELY lone_entry
+END elftrace_graph_entry
+
+# A thunk has pushed the real return address, saved %rsi, and put the event there.
+FUNCTION elftrace_graph_exit
+    SAVE_BUT_RSI
+.Lexit:
+    RECORD exit
+    RESTORE
+    ret
+
+    LABEL elftrace_general_exit
+    SAVE_BUT_RSI
+    RUST {leave}
+    mov %eax, %esi
+    test %eax, %eax
+    jnz .Lexit
+    jmp .Lrecorded_exit
+
+    RECORD_RARELY exit
+END elftrace_graph_exit
+
+# Moves the stack base so that the event's stack pointer is in the middle of its range.
+# Takes the thread in %rcx and its head in %rdi, keeps %rcx and %rsi, and sets ZF if the event should be tried again.
+FUNCTION elftrace_rebase
+    push %rbx
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset %rbx, 0
+    push %rcx
+    .cfi_adjust_cfa_offset 8
+    lea 24 + 56 - {STACK_SLOTS} / 2 * 8(%rsp), %rbx
+    and $-8, %rbx
+    push {STACK_BASE}(%rcx)
+    .cfi_adjust_cfa_offset 8
+    mov %rbx, %rdx
+    sub (%rsp), %rdx
+    shl $13, %rdx
+    shr $16, %rdx
+    movabs ${REBASE}, %rax
+    or %rax, %rdx
+    COMMIT 1f
+    # The head and the base change together, and not at all if a signal handler has set them meanwhile.
+    mov %rdi, %rax
+    mov (%rsp), %rdx
+    xchg %rcx, %rdi
+    xchg %rcx, %rbx
+    add $8, %rbx
+    cmpxchg16b {HEAD}(%rdi)
+1:  pop %rcx
+    .cfi_adjust_cfa_offset -8
+    pop %rcx
+    .cfi_adjust_cfa_offset -8
+    pop %rbx
+    .cfi_adjust_cfa_offset -8
+    .cfi_restore %rbx
+    ret
+END elftrace_rebase
+
+# The `function` tracer. The stub calls this, so the traced call's return address is at 8(%rsp).
+FUNCTION elftrace_call
+    cmpb $0, {globals}+{ON}(%rip)
+    je 2f
+    SAVE
+    THREAD 4f, 4f
+    mov 8(%rsp), %rdx
+    mov %edx, %esi
+    and ${CALLER_SLOTS} - 1, %esi
+    mov {HEAD}(%rcx), %rdi
+    cmp {CALLERS}(%rcx,%rsi,8), %rdx
+    jne 3f
+0:  rdtsc
+    cmp {TICKS_HIGH}(%rcx), %edx
+    jne 4f
+    shl ${STACK_SHIFT} - 32, %esi
+    or -8(%rsp), %esi
+    lea {CALL}(%rsi), %edx
+    shl $32, %rdx
+    or %rax, %rdx
+    COMMIT 4f
+    add $8, %rdi
+    mov %rdi, {HEAD}(%rcx)
+1:  RESTORE
+2:  ret
+
+    # The page does not know this caller. Until the head moves, a signal handler takes the slow path, which forgets all.
+3:  movabs ${CALLER}, %rax
+    or %rax, %rdx
+    COMMIT 4f
+    mov 8(%rsp), %rdx
+    mov %rdx, {CALLERS}(%rcx,%rsi,8)
+    add $8, %rdi
+    jmp 0b
+
+4:  mov -8(%rsp), %esi
+    or ${CALL}, %esi
+    RUST {record_slowly}, 8
+    jmp 1b
+END elftrace_call
+
+# The `profile` tracer, also called. One instruction counts, so a signal cannot come between a load and a store.
+FUNCTION elftrace_count
+    cmpb $0, {globals}+{ON}(%rip)
+    je 1f
+    mov %rax, -16(%rsp)
+    mov %rcx, -24(%rsp)
+    THREAD 2f, 2f
+    mov -8(%rsp), %eax
+    cmp {COUNTED}(%rcx), %eax
+    jae 2f
+    mov {COUNTS}(%rcx), %rcx
+    incq (%rcx,%rax,8)
+    mov -16(%rsp), %rax
+    mov -24(%rsp), %rcx
+1:  ret
+
+2:  mov %rsi, -32(%rsp)
+    mov %rdx, -40(%rsp)
+    mov %rdi, -48(%rsp)
+    mov -8(%rsp), %esi
+    RUST {count_slowly}, 8
+    RESTORE
+    ret
+END elftrace_count
+
+# Calls the function in %rax, and keeps the registers that SAVE does not.
+# SSE moves leave the upper halves of AVX registers alone, and so does the Rust.
+FUNCTION elftrace_call_rust
+    # If the stack is about to run out, let the program meet that now, while its signals are open and nothing is half done.
+    cmpb $0, -1536(%rsp)
+    push %rbp
+    .cfi_adjust_cfa_offset 8
+    .cfi_rel_offset %rbp, 0
+    mov %rsp, %rbp
+    .cfi_def_cfa_register %rbp
+    .irp register, r8, r9, r10, r11
+    push %\register
+    .endr
+    sub $256, %rsp
+    and $-16, %rsp
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps %xmm\n, 16 * \n(%rsp)
+    .endr
+    call *%rax
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps 16 * \n(%rsp), %xmm\n
+    .endr
+    lea -32(%rbp), %rsp
+    .irp register, r11, r10, r9, r8
+    pop %\register
+    .endr
+    pop %rbp
+    .cfi_def_cfa %rsp, 8
+    .cfi_restore %rbp
+    ret
+END elftrace_call_rust

@@ -1,0 +1,93 @@
+//! x86-64.
+//!
+//! At a function's first byte the return address is at `(%rsp)`, and the 128 bytes below it are free: the kernel steps
+//! over them when it delivers a signal. The flags are dead there and at a return. No register is: with `-fipa-ra` a
+//! caller keeps values in any that its callee leaves alone.
+
+mod assembly;
+mod code;
+
+pub use assembly::{descriptor, edit_code, editor_page, exit_routine, thunks, try_edit_spare_page};
+pub use code::{Edit, Stubs, THUNK_SIZE, is_thunk_return, jump, looks_patched, thunk};
+
+use super::UnknownLibc;
+use crate::sys::syscall;
+use core::arch::asm;
+use linux_raw_sys::general::{__NR_arch_prctl, __NR_mincore, __NR_prctl};
+use linux_raw_sys::prctl::{PR_GET_TSC, PR_TSC_SIGSEGV};
+
+/// `EM_X86_64`.
+pub const MACHINE: u32 = 62;
+pub const PAGE: usize = 4096;
+
+/// # Safety
+/// That of the call which is made.
+#[inline(always)]
+pub unsafe fn syscall(number: u32, arguments: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("syscall", inlateout("rax") number as isize => result, in("rdi") arguments[0], in("rsi") arguments[1],
+            in("rdx") arguments[2], in("r10") arguments[3], in("r8") arguments[4], in("r9") arguments[5],
+            lateout("rcx") _, lateout("r11") _, options(nostack));
+    }
+    result
+}
+
+pub fn can_read_ticks() -> bool {
+    let mut mode = 0u32;
+    // SAFETY: the kernel fills in `mode`.
+    let _ = unsafe { syscall!(__NR_prctl, PR_GET_TSC, &raw mut mode) };
+    mode != PR_TSC_SIGSEGV
+}
+
+pub fn ticks() -> u64 {
+    // SAFETY: tracing starts only if `can_read_ticks`.
+    unsafe { core::arch::x86_64::_rdtsc() }
+}
+
+/// Stores reach the instruction cache by themselves.
+pub fn flush_code(_address: usize, _len: usize) {}
+
+#[cfg(freestanding)]
+pub fn trap() -> ! {
+    // SAFETY: it only raises `SIGILL`.
+    unsafe { asm!("ud2", options(noreturn)) }
+}
+
+/// Where the thread block holds `tid`, the calling thread's ID. `None` while the block is not set up.
+pub fn find_tid_offset(tid: u32) -> Result<Option<usize>, UnknownLibc> {
+    const ARCH_GET_FS: u32 = 0x1003;
+    /// musl, musl before 1.2.1, and glibc.
+    const KNOWN: [usize; 3] = [0x30, 0x38, 0x2d0];
+    let mut block = 0usize;
+    // SAFETY: the kernel fills in `block`.
+    unsafe { syscall!(__NR_arch_prctl, ARCH_GET_FS, &raw mut block) }.map_err(|_| UnknownLibc)?;
+    if block == 0 {
+        return Ok(None);
+    }
+    let mut unset = false;
+    for offset in KNOWN {
+        let mut resident = 0u8;
+        // SAFETY: the kernel fills in `resident`, and succeeds only if the page is mapped.
+        let held = unsafe {
+            syscall!(__NR_mincore, (block + offset) / PAGE * PAGE, 1, &raw mut resident)
+                .map(|_| read_thread_block(offset))
+        };
+        if held == Ok(tid) {
+            return Ok(Some(offset));
+        }
+        // libc stores the ID just after it installs the block. A `vfork` child sees its parent's.
+        unset |= held.is_ok_and(|held| held as usize <= crate::thread::TID_MASK);
+    }
+    if unset { Ok(None) } else { Err(UnknownLibc) }
+}
+
+/// # Safety
+/// The thread block reaches past `offset`.
+pub unsafe fn read_thread_block(offset: usize) -> u32 {
+    let value;
+    // SAFETY: the caller's promise.
+    unsafe { asm!("mov {:e}, fs:[{}]", out(reg) value, in(reg) offset, options(nostack, readonly, preserves_flags)) };
+    value
+}

@@ -1,0 +1,36 @@
+# Room for the code that `code.rs` writes at run time, and what unwinders need to step through it.
+# It is in `.bss` because an unwinder looks for an address's rules in the file that holds the address.
+
+.section .bss.elftrace_code, "aw", @nobits
+.balign 4096
+
+# A stub leaves the stack as the call made it.
+FUNCTION elftrace_stubs
+    .skip {STUB_BYTES}
+END elftrace_stubs
+
+# Slots of 32 bytes that start with `push %rbp` (at 0) and `mov %rsp,%rbp` (at 1).
+FUNCTION elftrace_moved_frames
+    # CFA = (rip & 31) < 4 ? rsp + 8 + (rip & 31) * 8 : rbp + 16
+    .cfi_escape 0x0f, 21, 0x80, 0, 0x4f, 0x1a, 0x12, 0x34, 0x2d, 0x28, 6, 0, 0x13, 0x76, 16, 0x2f, 5, 0, 0x33, 0x24, 0x77, 8, 0x22
+    # The caller's rbp = (rip & 31) < 4 ? rbp : *rbp
+    .cfi_escape 0x16, 6, 12, 0x76, 0, 0x80, 0, 0x4f, 0x1a, 0x34, 0x2d, 0x28, 1, 0, 0x06
+    .skip {FRAMED_BYTES}
+END elftrace_moved_frames
+
+# Any other moved instructions. With no rules, a backtrace from a signal that lands here stops short.
+LABEL elftrace_moved_others
+    .skip {OTHER_BYTES}
+
+# A thunk's frame takes no stack, but libgcc tells frames apart by their CFA and aborts on a tie. So it is one too high.
+FUNCTION elftrace_thunks
+    # CFA = rsp + 1, and 8 more once the push (at 6) is done
+    .cfi_escape 0x0f, 11, 0x80, 0, 0x4f, 0x1a, 0x3c, 0x2a, 0x33, 0x24, 0x77, 1, 0x22
+    # The caller's rsp = CFA - 1
+    .cfi_escape 0x16, 7, 2, 0x31, 0x1c
+    # The return address is in the link, at (rip & -32) + the size of all thunks
+    .cfi_escape 0x10, 16, 11, 0x80, 0, 0x09, 0xe0, 0x1a, 0x0c, 0, 0, {THUNK_BYTES} >> 16, 0, 0x22
+    .skip {THUNK_BYTES}
+END elftrace_thunks
+    # The links.
+    .skip {THUNK_BYTES}

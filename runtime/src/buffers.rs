@@ -1,0 +1,167 @@
+//! Finds a thread its buffer in the trace: a ring, or the counters of `profile`.
+//!
+//! Nothing tells the runtime that a thread has ended, so a new thread asks the kernel about the owners of a few
+//! buffers, and takes over one whose owner is gone. That bounds the file by the threads alive at one time.
+
+use crate::arch::PAGE;
+use crate::start::Session;
+use crate::sys::{self, Errno, File, Result};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use elftrace_format::filter::Tracer;
+use elftrace_format::ring::{PAGES_OFFSET, RingHeader};
+use elftrace_format::trace::{Buffer, CHUNK_SIZE, Chunk, Counters, HEADER_SIZE, MAX_BUFFERS, kind};
+use linux_raw_sys::errno::ENOSPC;
+use zerocopy::IntoBytes;
+
+/// Up to this many, every thread gets a buffer of its own, where its last events stay after it has ended.
+const UNSHARED: u32 = 32;
+/// The most owners that one new thread asks about.
+const SEARCHED: u32 = 32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Owner {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+impl Owner {
+    pub fn word(self) -> u64 {
+        u64::from(self.pid) << 32 | u64::from(self.tid)
+    }
+}
+
+/// A buffer that now belongs to the calling thread.
+pub struct Claim {
+    /// Its place in the directory.
+    pub index: usize,
+    /// Where its chunk is in the file, and in memory.
+    pub id: u64,
+    pub address: usize,
+}
+
+/// The form of the buffers that this image needs.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    kind: u32,
+    /// Of the chunk's body.
+    size: u64,
+    page_words: u64,
+    pages: u64,
+}
+
+impl Shape {
+    pub fn new(tracer: Tracer, buffer_size_kb: u32, sites: usize) -> Self {
+        if tracer == Tracer::Profile {
+            let size = (size_of::<Counters>() + 8 * (sites + 1)) as u64;
+            return Self { kind: kind::COUNTERS, size, page_words: 0, pages: 0 };
+        }
+        // A page is lost at a time, so keep it a small part of the ring. A large one spreads the cost of turning it.
+        let bytes = u64::from(buffer_size_kb.max(4)) << 10;
+        let page = 1 << (bytes / 16).clamp(1 << 10, 32 << 10).ilog2();
+        let pages = bytes / page;
+        Self { kind: kind::RING, size: PAGES_OFFSET - CHUNK_SIZE + pages * page, page_words: page / 8, pages }
+    }
+}
+
+enum Found {
+    Claimed(usize),
+    /// An ended thread's ring, which is full and may not be overwritten.
+    OnlyFull,
+    Nothing,
+}
+
+/// `mapped` gives the address at which this process already has the buffer at a place in the directory.
+/// `None` means that the thread's events are to be dropped, as the rings are full.
+pub fn claim(session: &Session, owner: Owner, mapped: &dyn Fn(usize) -> Option<usize>) -> Result<Option<Claim>> {
+    let (store, file) = (&session.store, session.store.open()?);
+    let lossless = store.is_drained() && session.shape.kind == kind::RING;
+    let shared = lossless || store.header.buffers.load(Relaxed) >= UNSHARED;
+    let index = match if shared { take_over(session, &file, owner) } else { Found::Nothing } {
+        Found::Claimed(index) => index,
+        Found::OnlyFull => return Ok(None),
+        Found::Nothing => match create(session, &file, owner) {
+            Ok(claim) => return Ok(Some(claim)),
+            Err(errno) => match take_over(session, &file, owner) {
+                Found::Claimed(index) => index,
+                _ => return Err(errno),
+            },
+        },
+    };
+    let id = store.directory[index].chunk.load(Acquire);
+    let address = mapped(index).map_or_else(|| map(session, &file, id), Ok)?;
+    if session.shape.kind == kind::COUNTERS {
+        // SAFETY: the chunk's body starts with this, and only its owner writes to it.
+        let counters = unsafe { &mut *((address + CHUNK_SIZE as usize) as *mut Counters) };
+        counters.later_threads = counters.later_threads.saturating_add(1);
+        counters.later_processes = counters.later_processes.saturating_add(u32::from(owner.pid == owner.tid));
+    }
+    Ok(Some(Claim { index, id, address }))
+}
+
+fn map(session: &Session, file: &File, id: u64) -> Result<usize> {
+    file.map(id, (CHUNK_SIZE + session.shape.size) as usize)
+}
+
+fn take_over(session: &Session, file: &File, owner: Owner) -> Found {
+    let (header, mut found) = (session.store.header, Found::Nothing);
+    let count = header.buffers.load(Acquire).min(MAX_BUFFERS as u32);
+    for _ in 0..count.min(SEARCHED) {
+        let index = (header.search_from.fetch_add(1, Relaxed) % count) as usize;
+        let buffer = &session.store.directory[index];
+        let (id, last) = (buffer.chunk.load(Acquire), buffer.owner.load(Acquire));
+        if id == 0 || !sys::has_ended((last >> 32) as u32, last as u32) {
+            continue;
+        }
+        match has_room(session, file, id) {
+            Some(true) if buffer.owner.compare_exchange(last, owner.word(), AcqRel, Relaxed).is_ok() => {
+                return Found::Claimed(index);
+            }
+            Some(false) => found = Found::OnlyFull,
+            _ => {}
+        }
+    }
+    found
+}
+
+/// Whether a thread could record in the chunk `id`. `None` if it is of no use to this image at all.
+fn has_room(session: &Session, file: &File, id: u64) -> Option<bool> {
+    let (shape, body) = (session.shape, id + CHUNK_SIZE);
+    file.read_value::<Chunk>(id).ok().filter(|chunk| (chunk.kind, chunk.size) == (shape.kind, shape.size))?;
+    if shape.kind == kind::COUNTERS {
+        return (file.read_value::<Counters>(body).ok()?.table == session.table).then_some(true);
+    }
+    let ring = file.read_value::<RingHeader>(body).ok()?;
+    Some(session.settings.overwrite || session.store.is_drained() || ring.newest.into_inner() < ring.pages.into_inner())
+}
+
+fn create(session: &Session, file: &File, owner: Owner) -> Result<Claim> {
+    let (store, shape) = (&session.store, session.shape);
+    let counters =
+        Counters { image: session.image, pid: owner.pid, tid: owner.tid, table: session.table, ..Counters::default() };
+    let mut ring = RingHeader { page_words: shape.page_words, pages: shape.pages.into(), ..RingHeader::default() };
+    let (start, first_use) = match shape.kind {
+        kind::COUNTERS => (counters.as_bytes(), CHUNK_SIZE + shape.size),
+        _ => (&*ring.as_mut_bytes(), PAGES_OFFSET + shape.page_words * 8),
+    };
+    let id = store.allot(file, shape.kind, shape.size, PAGE as u64, &[start])?;
+    let address = map(session, file, id)?;
+    store.back(id, address, first_use as usize)?;
+    let index = new_place(session)?;
+    store.link(file, id)?;
+    store.directory[index].owner.store(owner.word(), Relaxed);
+    store.directory[index].chunk.store(id, Release);
+    Ok(Claim { index, id, address })
+}
+
+fn new_place(session: &Session) -> Result<usize> {
+    let store = &session.store;
+    loop {
+        let index = store.header.buffers.load(Relaxed);
+        let place = store.directory.get(index as usize).ok_or(Errno(ENOSPC))?;
+        let offset = HEADER_SIZE + u64::from(index) * size_of::<Buffer>() as u64;
+        store.back(offset, &raw const *place as usize, size_of::<Buffer>())?;
+        if store.header.buffers.compare_exchange(index, index + 1, Release, Relaxed).is_ok() {
+            return Ok(index as usize);
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The two ways in: from the entry point of a rewritten program, or from a constructor of a linked one.
+
+use crate::{arch, start};
+use core::ffi::{CStr, c_char};
+use elftrace_format::trace::FILTER_VARIABLE;
+use linux_raw_sys::auxvec::{AT_PHDR, AT_RANDOM, AT_SECURE};
+
+/// The environment of the process.
+#[derive(Clone, Copy)]
+pub struct Environment(*mut *const c_char);
+
+impl Environment {
+    fn entries(self) -> impl Iterator<Item = &'static CStr> {
+        // SAFETY: the array ends with a null, or is null after `clearenv`. We run before the program can change it.
+        let pointers =
+            (0..).map(move |index| if self.0.is_null() { core::ptr::null() } else { unsafe { *self.0.add(index) } });
+        // SAFETY: each entry is a C string.
+        pointers.take_while(|entry| !entry.is_null()).map(|entry| unsafe { CStr::from_ptr(entry) })
+    }
+
+    fn find(self, name: &str) -> Option<(usize, &'static CStr)> {
+        self.entries().enumerate().find_map(|(index, entry)| {
+            entry.to_bytes().strip_prefix(name.as_bytes())?.starts_with(b"=").then(|| (index, &entry[name.len() + 1..]))
+        })
+    }
+
+    /// An empty value counts as none.
+    pub fn get(self, name: &str) -> Option<&'static CStr> {
+        self.find(name).map(|(_, value)| value).filter(|value| !value.is_empty())
+    }
+
+    /// Puts `entry`, which is `NAME=value`, in the place of the variable `name`.
+    ///
+    /// Some `setproctitle`s take the end of the last entry for the end of the room that they may overwrite. So ours,
+    /// which lies elsewhere, never goes last.
+    pub fn replace(self, name: &str, entry: &'static CStr) {
+        let (Some((index, _)), count @ 2..) = (self.find(name), self.entries().count()) else { return };
+        // SAFETY: the array has `count` entries, and is writable, as `setenv` needs.
+        let entries = unsafe { core::slice::from_raw_parts_mut(self.0, count) };
+        entries[index] = entry.as_ptr();
+        entries.swap(index, index.min(count - 2));
+    }
+}
+
+/// What the runtime needs to know about where it is.
+pub struct Launch {
+    pub environment: Environment,
+    /// The value of `ELFTRACE_FILTER`.
+    pub filter: &'static CStr,
+    pub table: &'static [u8],
+    /// The ELF header of the file that holds this runtime.
+    pub elf_header: usize,
+    /// That file is the program, not a library.
+    pub is_program: bool,
+    /// See [`elftrace_format::trace::Image::exec`].
+    pub exec: u64,
+}
+
+fn launch(environment: Environment, auxiliary: &dyn Fn(u32) -> usize, linked: Option<(usize, &'static [u8])>) {
+    let Some(filter) = environment.get(FILTER_VARIABLE).filter(|_| auxiliary(AT_SECURE) == 0) else { return };
+    let program = auxiliary(AT_PHDR) / arch::PAGE * arch::PAGE;
+    let (elf_header, gathered) = linked.unwrap_or((program, &[]));
+    let descriptor = arch::descriptor();
+    let table = match descriptor.table_size as usize {
+        0 => gathered,
+        // SAFETY: the rewriter put a table there, in a read-only segment.
+        size => unsafe {
+            core::slice::from_raw_parts((&raw const *descriptor).byte_offset(descriptor.table as isize).cast(), size)
+        },
+    };
+    // SAFETY: the kernel gives every process 16 random bytes.
+    let random = unsafe { (auxiliary(AT_RANDOM) as *const [u64; 2]).read_unaligned() };
+    // libc makes a secret of each half. Neither can be told from a part of their mix.
+    let exec = (random[0] ^ random[1]) >> 24;
+    start::start(&Launch { environment, filter, table, elf_header, is_program: elf_header == program, exec });
+}
+
+/// `stack` is as the kernel left it: the count of arguments, then they, the environment and the auxiliary vector.
+#[cfg(not(any(linked, test)))]
+pub unsafe extern "C" fn from_entry_point(stack: *mut usize) {
+    // SAFETY: the layout above. The loader may have removed variables, and left more nulls after the others.
+    let (environment, mut vector) = unsafe {
+        let environment = Environment(stack.add(*stack + 2).cast());
+        (environment, environment.0.add(environment.entries().count()).cast::<usize>())
+    };
+    // SAFETY: the vector is pairs of a key and a value, is not empty, and ends with the key 0.
+    let auxiliary = unsafe {
+        while *vector == 0 {
+            vector = vector.add(1);
+        }
+        let pairs = (0..).map(|index| *vector.cast::<[usize; 2]>().add(index)).take_while(|&[key, _]| key != 0);
+        move |wanted| pairs.clone().find(|&[key, _]| key == wanted as usize).map_or(0, |[_, value]| value)
+    };
+    launch(environment, &auxiliary, None);
+}
+
+/// `table` and `table_end` are the bounds of the site table that the linker gathered, or null.
+#[cfg(any(linked, not(freestanding)))]
+pub unsafe extern "C" fn from_constructor(elf_header: usize, table: *const u8, table_end: *const u8) {
+    // musl passes a constructor no arguments, so ask libc.
+    unsafe extern "C" {
+        static environ: *mut *const c_char;
+        safe fn getauxval(key: usize) -> usize;
+    }
+    // SAFETY: libc sets `environ` before any constructor runs, and the bounds are those of one section.
+    let (environment, table) = unsafe {
+        let len = table_end as usize - table as usize;
+        (Environment(environ), if table.is_null() { &[] } else { core::slice::from_raw_parts(table, len) })
+    };
+    launch(environment, &|key| getauxval(key as usize), Some((elf_header, table)));
+}

@@ -1,0 +1,95 @@
+//! The ELF file that holds this runtime: its path, its functions, and what the filter makes of them.
+
+use crate::array::Array;
+use crate::message::say;
+use crate::sys::{self, File};
+use core::fmt;
+use elftrace_format::filter::{Nearest, Pattern, Text, glob};
+use elftrace_format::ring::MAX_SITE;
+use elftrace_format::sites::{self, Record};
+use linux_raw_sys::general::O_RDONLY;
+
+/// The files that the process has mapped. Empty where there is no `/proc`.
+pub struct Mappings(Option<Array<u8>>);
+
+impl Mappings {
+    pub fn read() -> Self {
+        Self(File::open(c"/proc/self/maps", O_RDONLY).and_then(|file| Array::read_from(&file, 64 << 20)).ok())
+    }
+
+    /// The start and the path of each.
+    fn files(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        self.0.as_deref().unwrap_or_default().split(|&byte| byte == b'\n').filter_map(|line| {
+            let digits = line.iter().map_while(|&byte| char::from(byte).to_digit(16));
+            let path = &line[line.iter().position(|&byte| byte == b'/')?..];
+            Some((
+                digits.fold(0, |start, digit| start << 4 | digit as usize),
+                path.strip_suffix(b" (deleted)").unwrap_or(path),
+            ))
+        })
+    }
+
+    pub fn path_at(&self, address: usize) -> &[u8] {
+        self.files().find(|&(start, _)| start == address).map_or(b"program", |(_, path)| path)
+    }
+}
+
+/// The name by which `:mod:` knows a file.
+pub fn name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+pub struct Functions {
+    pub records: Array<Record<'static>>,
+    /// Where each is in memory.
+    pub entries: Array<usize>,
+}
+
+impl Functions {
+    /// The functions up to the first damaged record, and as many as an event can name.
+    pub fn read(table: &'static [u8]) -> sys::Result<Self> {
+        let most = (table.len() / size_of::<sites::Header>()).min(MAX_SITE as usize);
+        let mut functions = Self { records: Array::new(most)?, entries: Array::new(most)? };
+        for placed in sites::records(table).map_while(Result::ok).take(most) {
+            functions.records.push(placed.record);
+            functions.entries.push(placed.entry(table.as_ptr() as u64) as usize);
+        }
+        Ok(functions)
+    }
+
+    /// Warns that `pattern`, on `line` of the filter, matches nothing in the program `module`.
+    pub fn warn_unmatched(&self, filter: &[u8], line: u32, pattern: Pattern, module: &[u8], mappings: &Mappings) {
+        let mut nearest = Nearest::new(pattern.function);
+        let (what, text) = match pattern.module {
+            Some(wanted) if !glob::matches(wanted, module) => {
+                if mappings.files().any(|(_, path)| glob::matches(wanted, name(path))) {
+                    return;
+                }
+                nearest = Nearest::new(wanted);
+                mappings.files().for_each(|(_, path)| nearest.offer(name(path)));
+                ("loaded module", wanted)
+            }
+            _ => {
+                self.records.iter().filter(|record| record.is_site()).for_each(|record| nearest.offer(record.name));
+                ("traceable function", pattern.function)
+            }
+        };
+        say(format_args!(
+            "{}: line {line}: warning: no {what} matches '{}'{}",
+            Text(filter),
+            Text(text),
+            Hints(&nearest)
+        ));
+    }
+}
+
+struct Hints<'a>(&'a Nearest<'a>);
+
+impl fmt::Display for Hints<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let mut names = self.0.names().enumerate();
+        names.try_for_each(|(index, name)| {
+            write!(out, "{}{}", if index == 0 { "; nearest: " } else { ", " }, Text(name))
+        })
+    }
+}

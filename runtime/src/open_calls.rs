@@ -1,0 +1,92 @@
+//! Works out which calls are open from the events of a page, so that the next page can restate them.
+//!
+//! Without this, a ring that has wrapped could not say that the program died in `main`, then `serve`, then `handle`.
+//! A call is open if no later event was as high on the stack. Only the trace suffers where that is wrong.
+
+use elftrace_format::ring::{Action, Event, OpenCall, STACK_SHIFT};
+
+const CAPACITY: usize = 256;
+
+/// Outermost first. Valid as all zeros.
+pub struct OpenCalls {
+    len: usize,
+    calls: [OpenCall; CAPACITY],
+}
+
+impl OpenCalls {
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    pub fn outermost(&self, most: usize) -> &[OpenCall] {
+        &self.calls[..self.len.min(most)]
+    }
+
+    /// Takes in the next `events`, which count their stack pointers from `stack_base`.
+    pub fn apply(&mut self, events: &[u64], stack_base: u64) {
+        if events.is_empty() {
+            return;
+        }
+        // Whatever came before the last of the highest events has ended with it. Looking at blocks vectorizes.
+        let height = |word: &u64| (word >> STACK_SHIFT) as i16;
+        let mut heights = [0; 128];
+        let block = events.len().div_ceil(heights.len()).max(32);
+        for (highest, words) in heights.iter_mut().zip(events.chunks(block)) {
+            *highest = words.iter().map(height).fold(0, i16::max);
+        }
+        // So only a block that is higher than all later ones can hold an open call.
+        let mut later = -1;
+        for highest in heights[..events.len().div_ceil(block)].iter_mut().rev() {
+            (*highest, later) = if *highest > later { (*highest, *highest) } else { (-1, later) };
+        }
+        for (highest, words) in heights.iter().zip(events.chunks(block)).filter(|(highest, _)| **highest >= 0) {
+            let from = words.iter().rposition(|word| height(word) == *highest).unwrap_or(0);
+            words[from..].iter().for_each(|&word| self.apply_one(Event::from_word(word), stack_base));
+        }
+    }
+
+    fn apply_one(&mut self, event: Event, stack_base: u64) {
+        let stack = stack_base.wrapping_add(event.stack * 8);
+        while self.calls[..self.len].last().is_some_and(|call| call.stack() <= stack) {
+            self.len -= 1;
+        }
+        if event.action != Action::Exit && self.len < CAPACITY {
+            self.calls[self.len] = OpenCall::new(stack, event.site);
+            self.len += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 200, ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_open_calls_are_those_that_have_not_returned(
+            steps in prop::collection::vec((any::<bool>(), 1..100u32), 1..3000),
+            run in 1..3000usize,
+        ) {
+            let (mut stack, mut words) = (Vec::new(), Vec::new());
+            for (returns, site) in steps {
+                let slot = 1000 - 4 * stack.len() as u64;
+                let event = match stack.pop_if(|_| returns || slot < 400) {
+                    Some(entry) => Event { action: Action::Exit, ..entry },
+                    None => {
+                        stack.push(Event { action: Action::Entry, site, stack: slot, ticks: 0 });
+                        stack[stack.len() - 1]
+                    }
+                };
+                words.push(event.word());
+            }
+            let mut open = OpenCalls { len: 0, calls: [OpenCall::default(); CAPACITY] };
+            words.chunks(run).for_each(|events| open.apply(events, 0x7000));
+            let expected: Vec<_> = stack.iter().map(|entry| OpenCall::new(0x7000 + entry.stack * 8, entry.site)).collect();
+            prop_assert_eq!(open.outermost(CAPACITY), expected);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Turns sites on: a stub for each, then a jump to it over the site's NOP.
+//!
+//! No page is ever both writable and executable. All that could be refused is tried before the program's code changes.
+
+use crate::arch::{self, Edit, PAGE, Routine, Stubs};
+use crate::array::Array;
+use crate::sys::{self, Errno, File, Result};
+use core::ops::Range;
+use elftrace_format::sites::{self, MAX_MOVED, Patch};
+use linux_raw_sys::errno::ENOEXEC;
+use linux_raw_sys::general::{O_WRONLY, PROT_EXEC, PROT_READ, PROT_WRITE};
+
+/// Why a selected site stays off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LeftOff {
+    /// The code is not what the table expects.
+    Changed,
+    NoRoom,
+}
+
+/// An executable segment, and how it is protected.
+#[derive(Clone, Copy)]
+struct Segment {
+    start: usize,
+    end: usize,
+    protection: u32,
+}
+
+pub struct Plan {
+    segments: Array<Segment>,
+    stubs: Stubs,
+    edits: Array<Edit>,
+}
+
+impl Plan {
+    /// For up to `sites` sites of the file whose ELF header is at `elf_header`.
+    pub fn new(elf_header: usize, sites: usize) -> Result<Self> {
+        Ok(Self { segments: code_segments(elf_header)?, stubs: Stubs::new(), edits: Array::new(2 * sites)? })
+    }
+
+    /// Plans to send site `number`, the function at `entry`, to `routine`. Returns where its body goes on.
+    pub fn add(
+        &mut self,
+        number: u32,
+        entry: usize,
+        patch: &Patch,
+        routine: Routine,
+    ) -> core::result::Result<usize, LeftOff> {
+        let at = entry.wrapping_add(patch.offset.into());
+        let touched = at.wrapping_sub(patch.hop.into())..at.wrapping_add(patch.len.into());
+        let inside = |segment: &Segment| {
+            segment.start <= touched.start && touched.start < touched.end && touched.end <= segment.end
+        };
+        if !self.segments.iter().any(inside) || patch.moved > MAX_MOVED.min(patch.len) {
+            return Err(LeftOff::Changed);
+        }
+        // SAFETY: within a segment of code, as just checked.
+        let code = unsafe { core::slice::from_raw_parts(at as *const u8, patch.len.into()) };
+        let intact = match code.get(..patch.checked.into()) {
+            Some([]) => !arch::looks_patched(code),
+            known => known.is_some_and(|known| sites::checksum(known) == patch.check),
+        };
+        if !intact {
+            return Err(LeftOff::Changed);
+        }
+        let (stub, body) =
+            self.stubs.add(number, routine, &code[..patch.moved.into()], touched.end).ok_or(LeftOff::NoRoom)?;
+        let edits = arch::jump(at, patch, stub).ok_or(LeftOff::NoRoom)?;
+        edits.into_iter().flatten().for_each(|edit| self.edits.push(edit));
+        Ok(body)
+    }
+
+    /// Signals are blocked. `may_be_running` says that other threads could be in this file's code.
+    pub fn apply(self, may_be_running: bool) -> Result<()> {
+        if self.edits.is_empty() {
+            return Ok(());
+        }
+        self.stubs.seal()?;
+        if may_be_running {
+            // They would fault on a page that is not executable for a moment. A debugger's way in leaves it so.
+            let memory = File::open(c"/proc/self/mem", O_WRONLY)?;
+            return self.edits.iter().try_for_each(|edit| memory.write(edit.bytes(), edit.address as u64));
+        }
+        // A policy that lets code be made writable, and then not executable again, would kill the program.
+        arch::try_edit_spare_page()?;
+        let editor = arch::editor_page();
+        for segment in self.segments.iter() {
+            for part in [segment.start..segment.end.min(editor), segment.start.max(editor + PAGE)..segment.end] {
+                if let Some(pages) = self.pages_edited(part) {
+                    // SAFETY: the pages are code that no thread is running, and do not hold the editor.
+                    unsafe { arch::edit_code(pages, segment.protection, &self.edits) }?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn pages_edited(&self, within: Range<usize>) -> Option<Range<usize>> {
+        let edits = self.edits.iter().filter(|edit| within.contains(&edit.address));
+        let first = edits.clone().map(|edit| edit.address).min()?;
+        let end = edits.map(|edit| edit.address + edit.bytes().len()).max()?;
+        Some(first / PAGE * PAGE..end.next_multiple_of(PAGE))
+    }
+}
+
+pub fn has_other_threads() -> bool {
+    // A directory has two links, and one more for each directory in it.
+    sys::status(c"/proc/self/task").is_ok_and(|status| status.links > 3)
+}
+
+fn code_segments(elf_header: usize) -> Result<Array<Segment>> {
+    use linux_raw_sys::elf::{ELFMAG, Elf_Ehdr, Elf_Phdr, PF_W, PF_X, PT_LOAD};
+    // SAFETY: the address is null or starts a mapped page. If that is an ELF header, the program headers are mapped too.
+    let headers = unsafe {
+        let header = (elf_header as *const Elf_Ehdr).as_ref().filter(|header| header.e_ident.starts_with(&ELFMAG));
+        let header = header.ok_or(Errno(ENOEXEC))?;
+        core::slice::from_raw_parts((elf_header + header.e_phoff) as *const Elf_Phdr, header.e_phnum.into())
+    };
+    let loaded = headers.iter().filter(|header| header.p_type == PT_LOAD);
+    let first = loaded.clone().next().ok_or(Errno(ENOEXEC))?;
+    let bias = elf_header.wrapping_sub(first.p_vaddr - first.p_offset);
+    let mut segments = Array::new(headers.len())?;
+    for header in loaded.filter(|header| header.p_flags & PF_X != 0) {
+        let start = bias.wrapping_add(header.p_vaddr);
+        let protection = PROT_READ | PROT_EXEC | if header.p_flags & PF_W != 0 { PROT_WRITE } else { 0 };
+        segments.push(Segment { start, end: start + header.p_memsz, protection });
+    }
+    Ok(segments)
+}

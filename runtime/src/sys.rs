@@ -1,0 +1,267 @@
+//! System calls, made directly: libc's would set `errno`, act as cancellation points, or be traced themselves.
+
+use crate::arch::{self, PAGE};
+use core::ffi::CStr;
+use core::fmt;
+use core::mem::MaybeUninit;
+use core::sync::atomic::AtomicU32;
+use linux_raw_sys::errno::*;
+use linux_raw_sys::general::*;
+use linux_raw_sys::prctl::PR_GET_NAME;
+use zerocopy::{FromBytes, IntoBytes};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Errno(pub u32);
+
+pub type Result<T> = core::result::Result<T, Errno>;
+
+impl fmt::Display for Errno {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self.0 {
+            EPERM => "Operation not permitted",
+            ENOENT => "No such file or directory",
+            ENOMEM => "Cannot allocate memory",
+            EACCES => "Permission denied",
+            ENOTDIR => "Not a directory",
+            EISDIR => "Is a directory",
+            EMFILE => "Too many open files",
+            EFBIG => "File too large",
+            ENOSPC | EDQUOT => "No space left on device",
+            EROFS => "Read-only file system",
+            ENAMETOOLONG => "File name too long",
+            ELOOP => "Is a symbolic link",
+            ESTALE => "The file was replaced",
+            other => return write!(out, "error {other}"),
+        })
+    }
+}
+
+/// Makes a system call with up to six arguments, in an `unsafe` block that says why its pointers are good.
+macro_rules! syscall {
+    ($number:expr $(, $argument:expr)*) => {{
+        let (given, mut arguments): (&[usize], _) = (&[$($argument as usize),*], [0; 6]);
+        arguments[..given.len()].copy_from_slice(given);
+        $crate::sys::check($crate::arch::syscall($number, arguments))
+    }};
+}
+pub(crate) use syscall;
+
+pub fn check(result: isize) -> Result<usize> {
+    if (-4095..0).contains(&result) { Err(Errno(-result as u32)) } else { Ok(result as usize) }
+}
+
+/// For the calls that take no pointer and change no memory.
+fn plain(number: u32, arguments: [usize; 3]) -> Result<usize> {
+    // SAFETY: the callers in this file pass only such calls.
+    unsafe { syscall!(number, arguments[0], arguments[1], arguments[2]) }
+}
+
+pub fn pid() -> u32 {
+    plain(__NR_getpid, [0; 3]).unwrap_or(0) as u32
+}
+
+pub fn tid() -> u32 {
+    plain(__NR_gettid, [0; 3]).unwrap_or(0) as u32
+}
+
+pub fn user() -> u32 {
+    plain(__NR_geteuid, [0; 3]).unwrap_or(0) as u32
+}
+
+pub fn has_ended(pid: u32, tid: u32) -> bool {
+    plain(__NR_tgkill, [pid as usize, tid as usize, 0]) == Err(Errno(ESRCH))
+}
+
+pub fn thread_name() -> [u8; 16] {
+    let mut name = [0; 16];
+    // SAFETY: the kernel writes at most 16 bytes.
+    let _ = unsafe { syscall!(__NR_prctl, PR_GET_NAME, name.as_mut_ptr()) };
+    name
+}
+
+pub fn monotonic_ns() -> u64 {
+    let mut time = __kernel_timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the kernel fills in `time`.
+    let _ = unsafe { syscall!(__NR_clock_gettime, CLOCK_MONOTONIC, &raw mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+pub fn sleep(microseconds: u32) {
+    let time = __kernel_timespec { tv_sec: 0, tv_nsec: i64::from(microseconds) * 1000 };
+    // SAFETY: the kernel only reads `time`.
+    let _ = unsafe { syscall!(__NR_nanosleep, &raw const time) };
+}
+
+/// Wakes whoever waits on `futex`, in any process.
+pub fn wake(futex: &AtomicU32) {
+    // SAFETY: the kernel uses only the address.
+    let _ = unsafe { syscall!(__NR_futex, futex.as_ptr(), FUTEX_WAKE, 1) };
+}
+
+/// The size past which a write raises `SIGXFSZ`.
+pub fn file_size_limit() -> u64 {
+    let mut limit = rlimit64 { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+    // SAFETY: the kernel fills in `limit`.
+    let _ = unsafe { syscall!(__NR_prlimit64, 0, RLIMIT_FSIZE, 0, &raw mut limit) };
+    limit.rlim_cur
+}
+
+pub fn write_stderr(text: &[u8]) {
+    // SAFETY: the kernel only reads `text`.
+    let _ = unsafe { syscall!(__NR_write, 2, text.as_ptr(), text.len()) };
+}
+
+/// Puts the current directory into `buffer`, and returns its length.
+pub fn current_directory(buffer: &mut [u8]) -> Result<usize> {
+    // SAFETY: the kernel writes within `buffer`.
+    unsafe { syscall!(__NR_getcwd, buffer.as_mut_ptr(), buffer.len()) }.map(|with_nul| with_nul - 1)
+}
+
+pub fn unlink(path: &CStr) -> Result<()> {
+    // SAFETY: the kernel only reads `path`.
+    unsafe { syscall!(__NR_unlinkat, AT_FDCWD, path.as_ptr(), 0) }.map(drop)
+}
+
+/// What we ask of `stat`.
+#[derive(Clone, Copy)]
+pub struct Status {
+    /// Device and inode.
+    pub identity: (u64, u64),
+    pub size: u64,
+    pub links: u64,
+    pub user: u32,
+    pub regular: bool,
+}
+
+fn status_at(directory: i32, path: &CStr, flags: u32) -> Result<Status> {
+    let mut found = MaybeUninit::<stat>::uninit();
+    // SAFETY: the kernel reads `path`, and fills in all of `found` if it succeeds.
+    let found = unsafe {
+        syscall!(__NR_newfstatat, directory, path.as_ptr(), found.as_mut_ptr(), flags)?;
+        found.assume_init()
+    };
+    Ok(Status {
+        identity: (found.st_dev, found.st_ino),
+        size: found.st_size as u64,
+        links: found.st_nlink,
+        user: found.st_uid,
+        regular: found.st_mode & S_IFMT == S_IFREG,
+    })
+}
+
+pub fn status(path: &CStr) -> Result<Status> {
+    status_at(AT_FDCWD, path, 0)
+}
+
+/// A descriptor, closed on drop.
+pub struct File(i32);
+
+impl File {
+    /// A file that this creates is private to its owner.
+    pub fn open(path: &CStr, flags: u32) -> Result<Self> {
+        // SAFETY: the kernel only reads `path`.
+        let opened = unsafe { syscall!(__NR_openat, AT_FDCWD, path.as_ptr(), flags | O_CLOEXEC | O_NOCTTY, 0o600) };
+        opened.map(|number| Self(number as i32))
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        status_at(self.0, c"", AT_EMPTY_PATH)
+    }
+
+    pub fn read(&self, buffer: &mut [u8]) -> Result<usize> {
+        // SAFETY: the kernel writes within `buffer`.
+        unsafe { syscall!(__NR_read, self.0, buffer.as_mut_ptr(), buffer.len()) }
+    }
+
+    pub fn read_exactly(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        // SAFETY: the kernel writes within `buffer`.
+        let read = unsafe { syscall!(__NR_pread64, self.0, buffer.as_mut_ptr(), buffer.len(), offset) }?;
+        if read == buffer.len() { Ok(()) } else { Err(Errno(ENODATA)) }
+    }
+
+    pub fn read_value<T: FromBytes + IntoBytes>(&self, offset: u64) -> Result<T> {
+        let mut value = T::new_zeroed();
+        self.read_exactly(value.as_mut_bytes(), offset).map(|()| value)
+    }
+
+    pub fn write(&self, mut bytes: &[u8], mut offset: u64) -> Result<()> {
+        while !bytes.is_empty() {
+            // SAFETY: the kernel only reads `bytes`.
+            let written = unsafe { syscall!(__NR_pwrite64, self.0, bytes.as_ptr(), bytes.len(), offset) }?;
+            (bytes, offset) = (bytes.get(written..).unwrap_or_default(), offset + written as u64);
+        }
+        Ok(())
+    }
+
+    pub fn allocate(&self, offset: u64, len: usize) -> Result<()> {
+        // SAFETY: no pointers.
+        unsafe { syscall!(__NR_fallocate, self.0, 0, offset, len) }.map(drop)
+    }
+
+    /// Takes or changes a lock that lasts as long as this descriptor or any mapping made from it, in any process.
+    /// Returns false if another holds it. A file system without locks grants every one.
+    pub fn try_lock(&self, kind: u32) -> bool {
+        let lock = flock { l_type: kind as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+        // SAFETY: the kernel only reads `lock`.
+        let result = unsafe { syscall!(__NR_fcntl, self.0, F_OFD_SETLK, &raw const lock) };
+        !matches!(result, Err(Errno(EAGAIN | EACCES)))
+    }
+
+    /// A shared mapping that lasts for good. `offset` is page-aligned.
+    pub fn map(&self, offset: u64, len: usize) -> Result<usize> {
+        // SAFETY: a new mapping, where the kernel finds room.
+        unsafe { syscall!(__NR_mmap, 0, len, PROT_READ | PROT_WRITE, MAP_SHARED, self.0, offset) }
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        let _ = plain(__NR_close, [self.0 as usize, 0, 0]);
+    }
+}
+
+/// Zeroed memory that lasts for good, and costs nothing until it is touched.
+pub fn reserve(len: usize) -> Result<usize> {
+    let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    // SAFETY: a new mapping, where the kernel finds room.
+    unsafe { syscall!(__NR_mmap, 0, len.max(1), PROT_READ | PROT_WRITE, flags, -1i32, 0) }
+}
+
+/// Faults the pages in with one call, and reports what a store would have met with `SIGBUS`. Needs Linux 5.14.
+pub fn populate(address: usize, len: usize) -> Result<()> {
+    // SAFETY: the content stays as it is.
+    unsafe { syscall!(__NR_madvise, address / PAGE * PAGE, len + address % PAGE, MADV_POPULATE_WRITE) }.map(drop)
+}
+
+/// Turns pages that were just filled with code from writable to executable.
+///
+/// # Safety
+/// Nothing may write to them afterwards.
+pub unsafe fn make_executable(address: usize, len: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { syscall!(__NR_mprotect, address, len, PROT_READ | PROT_EXEC) }?;
+    arch::flush_code(address, len);
+    Ok(())
+}
+
+/// Holds signals back until it is dropped.
+///
+/// Those that an instruction raises stay open, since the kernel kills a thread that blocks one when it is due.
+pub struct SignalsBlocked(u64);
+
+impl SignalsBlocked {
+    pub fn new() -> Self {
+        let raised = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS];
+        let (blocked, mut before) = (raised.iter().fold(u64::MAX, |set, signal| set & !(1 << (signal - 1))), 0u64);
+        // SAFETY: the kernel reads one set and fills in the other.
+        let _ = unsafe { syscall!(__NR_rt_sigprocmask, SIG_BLOCK, &raw const blocked, &raw mut before, 8) };
+        Self(before)
+    }
+}
+
+impl Drop for SignalsBlocked {
+    fn drop(&mut self) {
+        // SAFETY: the kernel only reads the set.
+        let _ = unsafe { syscall!(__NR_rt_sigprocmask, SIG_SETMASK, &raw const self.0, 0, 8) };
+    }
+}

@@ -1,0 +1,139 @@
+//! Decides which trace this process writes to: a new one, or that of its process tree.
+//!
+//! The first process points `ELFTRACE_FILTER` at the trace, which holds a copy of the filter. So whatever it starts
+//! finds both, from any directory and at any later time. Programs that were started side by side find each other by
+//! a lock, which is held for as long as a process has the trace mapped.
+
+use crate::array::Array;
+use crate::launch::Launch;
+use crate::message::{GaveUp, give_up};
+use crate::store::Store;
+use crate::sys::{self, Errno, File};
+use core::ffi::CStr;
+use core::fmt;
+use elftrace_format::trace::{self, CHUNK_SIZE, Chunk, FILTER_VARIABLE, Header, OUT_VARIABLE};
+use elftrace_format::{filter, sites};
+use linux_raw_sys::errno::{ENAMETOOLONG, ENOENT};
+use linux_raw_sys::general::{F_RDLCK, F_WRLCK, O_CREAT, O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_RDWR, PATH_MAX};
+
+/// What `ELFTRACE_FILTER` leads to.
+pub struct Source {
+    pub text: Array<u8>,
+    /// The text came from a trace, and this process belongs in it.
+    inherited: bool,
+}
+
+enum Refusal {
+    System(Errno),
+    NotATrace,
+    InUse,
+}
+
+impl From<Errno> for Refusal {
+    fn from(errno: Errno) -> Self {
+        Self::System(errno)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::System(errno) => errno.fmt(out),
+            Self::NotATrace => {
+                out.write_str("exists and is not a trace, so it is kept; set ELFTRACE_OUT to another path")
+            }
+            Self::InUse => out.write_str("is in use; set ELFTRACE_OUT to another path"),
+        }
+    }
+}
+
+fn out_checksum(launch: &Launch) -> u32 {
+    sites::checksum(launch.environment.get(OUT_VARIABLE).unwrap_or_default().to_bytes())
+}
+
+pub fn read_filter(launch: &Launch) -> Result<Source, GaveUp> {
+    let read = || {
+        let file = File::open(launch.filter, O_RDONLY)?;
+        let Some(header) = file.read_value::<Header>(0).ok().filter(Header::is_joinable) else {
+            return Ok(Source { text: Array::read_from(&file, filter::MAX_TEXT)?, inherited: false });
+        };
+        let size = file.read_value::<Chunk>(header.filter)?.size as usize;
+        let mut text = Array::filled(size.min(filter::MAX_TEXT), 0)?;
+        file.read_exactly(&mut text, header.filter + CHUNK_SIZE)?;
+        Ok(Source { text, inherited: header.out_checksum == out_checksum(launch) })
+    };
+    read().map_err(|errno: Errno| match launch.filter.to_bytes() {
+        // The rings of a `record` that has ended. Its program left this process behind, and nobody awaits a trace.
+        path if errno == Errno(ENOENT) && path.starts_with(b"/proc/") => GaveUp,
+        path => give_up(path, &errno),
+    })
+}
+
+pub fn open_trace(launch: &Launch, source: &Source) -> Result<Store, GaveUp> {
+    let given = match launch.environment.get(OUT_VARIABLE) {
+        _ if source.inherited => launch.filter.to_bytes(),
+        Some(path) => path.to_bytes(),
+        None => trace::DEFAULT_PATH.as_bytes(),
+    };
+    let open = || {
+        let entry = variable_for(given)?;
+        let path = &entry[FILTER_VARIABLE.len() + 1..];
+        if source.inherited {
+            let file = File::open(path, O_RDWR)?;
+            file.try_lock(F_RDLCK);
+            return Ok(Store::join(&file, path)?);
+        }
+        let store = create_or_join(path, &source.text, out_checksum(launch))?;
+        launch.environment.replace(FILTER_VARIABLE, entry);
+        Ok(store)
+    };
+    open().map_err(|refusal: Refusal| give_up(given, &refusal))
+}
+
+/// `ELFTRACE_FILTER=` and `path` made absolute, in memory that outlasts a `dlclose`.
+fn variable_for(path: &[u8]) -> sys::Result<&'static CStr> {
+    let entry = Array::filled(FILTER_VARIABLE.len() + 1 + PATH_MAX as usize, 0)?.leak();
+    let mut len = FILTER_VARIABLE.len() + 1;
+    entry[..len - 1].copy_from_slice(FILTER_VARIABLE.as_bytes());
+    entry[len - 1] = b'=';
+    if !path.starts_with(b"/") {
+        len += sys::current_directory(&mut entry[len..])?;
+        entry[len] = b'/';
+        len += 1;
+    }
+    entry.get_mut(len..len + path.len()).ok_or(Errno(ENAMETOOLONG))?.copy_from_slice(path);
+    CStr::from_bytes_until_nul(entry).map_err(|_| Errno(ENAMETOOLONG))
+}
+
+fn create_or_join(path: &'static CStr, filter: &[u8], out_checksum: u32) -> Result<Store, Refusal> {
+    for _ in 0..1000 {
+        let file = File::open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK)?;
+        let alone = file.try_lock(F_WRLCK);
+        if !alone && !file.try_lock(F_RDLCK) {
+            // Another process is making the trace right now.
+            sys::sleep(1000);
+            continue;
+        }
+        let status = file.status()?;
+        if status.links == 0 {
+            continue;
+        }
+        if !status.regular || status.size != 0 && file.read_value(0) != Ok(trace::MAGIC) {
+            return Err(Refusal::NotATrace);
+        }
+        let ours = status.user == sys::user();
+        if !alone {
+            let joinable = ours && file.read_value::<Header>(0)?.is_joinable();
+            return if joinable { Ok(Store::join(&file, path)?) } else { Err(Refusal::InUse) };
+        }
+        if status.size != 0 {
+            // A new file, not a cleared one: a reader may still have the old one mapped.
+            sys::unlink(path)?;
+            continue;
+        }
+        let store = Store::create(&file, path, filter, out_checksum).inspect_err(|_| _ = sys::unlink(path))?;
+        file.try_lock(F_RDLCK);
+        return Ok(store);
+    }
+    Err(Refusal::InUse)
+}

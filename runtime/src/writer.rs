@@ -1,0 +1,270 @@
+//! The slow side of a ring: turning pages, and records of more than one word.
+//!
+//! The protocol is drawn in [`elftrace_format::ring`]. This code runs with signals blocked, but it may itself run in
+//! a handler that interrupted the assembly anywhere. So it trusts only the words in the page, not [`Fast`], and
+//! learns what the assembly has written by reading them.
+
+use crate::buffers::{Claim, Owner};
+use crate::open_calls::OpenCalls;
+use crate::start::Session;
+use crate::thread::{Fast, GLOBALS};
+use crate::{arch, sys};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU64, fence};
+use elftrace_format::filter::Tracer;
+use elftrace_format::ring::{
+    self, Action, CALLER_SLOTS, Event, Item, Moment, PAGES_OFFSET, RingHeader, STACK_SLOTS, Tag,
+};
+use elftrace_format::trace::CHUNK_SIZE;
+use zerocopy::IntoBytes;
+
+/// The most words that may have to go before an event: who writes, the clock and the caller.
+const PRELUDE_WORDS: usize = (1 + size_of::<ring::Thread>() / 8) + (1 + size_of::<Moment>() / 8) + 1;
+/// A thread is often named just after it starts, so look at its name at each of its first few events.
+const NAMING_EVENTS: u8 = 8;
+/// The most that is faulted in at one time.
+const BATCH_BYTES: u64 = 256 << 10;
+
+#[derive(Clone, Copy)]
+pub enum Entry<'a> {
+    Function { action: Action, site: u32, caller: u64 },
+    Marker(&'a [u8]),
+}
+
+/// Valid as all zeros, until it takes a ring.
+pub struct Writer {
+    /// Where the ring's chunk is in the file, and in memory.
+    id: u64,
+    address: usize,
+    page_words: usize,
+    /// The pages that have disk blocks.
+    backed: u64,
+    /// The page in use, and how much of it the fields below account for.
+    page: *mut u64,
+    used: usize,
+    thread: ring::Thread,
+    sync: Moment,
+    open: OpenCalls,
+    /// The page has yet to say who writes it.
+    anonymous: bool,
+    naming_events: u8,
+}
+
+impl Writer {
+    fn header(&self) -> &'static RingHeader {
+        // SAFETY: the chunk's body starts with it, and stays mapped.
+        unsafe { &*((self.address + CHUNK_SIZE as usize) as *const RingHeader) }
+    }
+
+    fn page_offset(&self, number: u64) -> u64 {
+        PAGES_OFFSET + (number - 1) % self.header().pages.load(Relaxed) * self.page_words as u64 * 8
+    }
+
+    /// The page, less the word that ends it.
+    fn words(&mut self) -> &'static mut [u64] {
+        // SAFETY: the page is mapped and backed, and nobody else writes it now. Callers drop the slice at once.
+        unsafe { core::slice::from_raw_parts_mut(self.page, self.page_words - 1) }
+    }
+
+    /// Stores the word at `index` after all that was stored before it, for readers in other processes.
+    fn commit(&mut self, index: usize, word: u64) {
+        // SAFETY: an aligned word of the page.
+        unsafe { AtomicU64::from_ptr(&raw mut self.words()[index]) }.store(word, Release);
+    }
+
+    /// Starts on a new ring, or goes on from where an ended thread left one.
+    pub fn take(&mut self, session: &Session, claim: &Claim, owner: Owner) {
+        (self.id, self.address) = (claim.id, claim.address);
+        let header = self.header();
+        let newest = header.newest.load(Acquire);
+        self.page_words = header.page_words as usize;
+        self.backed = newest.clamp(1, header.pages.load(Relaxed));
+        self.page = (self.address + self.page_offset(newest.max(1)) as usize) as *mut u64;
+        (self.used, self.thread.written) = (1, 0);
+        while let Some((item, len)) = Item::read(&self.words()[self.used..]) {
+            match item {
+                Item::Thread(thread) => self.thread.written = thread.written,
+                item => self.thread.written += u64::from(item.is_event()),
+            }
+            self.used += len;
+        }
+        // A thread that was killed may have left the body of a record with no first word.
+        let rest = &mut self.words()[self.used..];
+        rest.iter_mut().filter(|word| **word != 0).for_each(|word| *word = 0);
+        let (written, dropped) = (self.thread.written, header.dropped.load(Relaxed));
+        let (Owner { pid, tid }, image) = (owner, session.image);
+        self.thread = ring::Thread { pid, tid, image, name: [0; 16], written, dropped, first: written + dropped };
+        self.open.clear();
+        (self.anonymous, self.naming_events) = (true, NAMING_EVENTS);
+    }
+
+    /// Appends `entry`, readies `fast` for the next event, and returns the time. `None` if the ring is full for good.
+    pub fn write(&mut self, session: &Session, fast: &Fast, entry: Entry, stack: u64) -> Option<u64> {
+        let exited = matches!(entry, Entry::Function { action: Action::Exit, .. }).then(arch::ticks);
+        let graph = session.settings.tracer == Tracer::FunctionGraph;
+        self.catch_up(graph);
+        let text = match entry {
+            Entry::Marker(text) => &text[..text.len().min(self.page_words * 4)],
+            Entry::Function { .. } => &[],
+        };
+        let needed = PRELUDE_WORDS + 1 + (size_of::<Moment>() + text.len()).div_ceil(8);
+        let turns = self.used + needed >= self.page_words || self.header().newest.load(Relaxed) == 0;
+        if turns || self.naming_events > 0 || arch::ticks() >> 32 != self.sync.ticks >> 32 {
+            let name = sys::thread_name();
+            self.anonymous |= core::mem::replace(&mut self.thread.name, name) != name;
+        }
+        if turns {
+            self.turn_page(session)?;
+        }
+
+        // The time spent here goes to the caller, not to the function that is entered or left.
+        let now = Moment { ticks: exited.unwrap_or_else(arch::ticks), stack };
+        self.introduce(now, turns);
+        match entry {
+            Entry::Marker(_) => {
+                self.push_record(Tag::Marker, &[now.as_bytes(), text]);
+                self.thread.written += 1;
+            }
+            Entry::Function { action, site, caller } => {
+                let mut slot = (stack - self.sync.stack) / 8;
+                if action == Action::Call {
+                    self.push(Tag::Caller.word(caller));
+                    slot = caller % CALLER_SLOTS as u64;
+                }
+                self.commit(self.used, Event { action, site, stack: slot, ticks: now.ticks as u32 }.word());
+                self.catch_up(graph);
+            }
+        }
+        if session.settings.tracer == Tracer::Function {
+            fast.callers.iter().for_each(|known| known.store(0, Relaxed));
+        }
+
+        self.naming_events = self.naming_events.saturating_sub(1);
+        if self.naming_events == 0 {
+            fast.stack_base.store(self.sync.stack as usize, Relaxed);
+            fast.ticks_high.store((self.sync.ticks >> 32) as u32, Relaxed);
+            fast.head.store(self.page.wrapping_add(self.used), Release);
+        }
+        Some(now.ticks)
+    }
+
+    /// Accounts for the words after `used`. They are all single: only this file writes longer records.
+    fn catch_up(&mut self, graph: bool) {
+        loop {
+            let rest = &self.words()[self.used..];
+            let events = &rest[..leading_events(rest)];
+            if graph {
+                self.open.apply(events, self.sync.stack);
+            }
+            self.thread.written += events.len() as u64;
+            self.used += events.len();
+            match Item::read(&rest[events.len()..]) {
+                Some((Item::Rebase(bytes), _)) => self.sync.stack = self.sync.stack.wrapping_add_signed(bytes),
+                Some(_) => {}
+                None => return,
+            }
+            self.used += 1;
+        }
+    }
+
+    /// Writes whatever a reader needs to place an event at `now`, and does not know yet.
+    fn introduce(&mut self, now: Moment, new_page: bool) {
+        let dropped = self.header().dropped.load(Relaxed);
+        let restates = core::mem::take(&mut self.anonymous) || new_page;
+        if core::mem::replace(&mut self.thread.dropped, dropped) != dropped || restates {
+            let thread = self.thread;
+            self.push_record(Tag::Thread, &[thread.as_bytes()]);
+        }
+        if restates
+            || now.ticks >> 32 != self.sync.ticks >> 32
+            || now.stack.wrapping_sub(self.sync.stack) / 8 >= STACK_SLOTS
+        {
+            let sync = Moment { ticks: now.ticks, stack: now.stack.saturating_sub(STACK_SLOTS / 2 * 8) & !7 };
+            self.push_record(Tag::Sync, &[sync.as_bytes()]);
+            self.sync = sync;
+        }
+        if new_page {
+            let calls: *const [ring::OpenCall] = self.open.outermost(self.page_words / 16);
+            // SAFETY: `push_record` leaves `self.open` alone.
+            self.push_record(Tag::Open, &[unsafe { &*calls }.as_bytes()]);
+            let number = self.header().newest.load(Relaxed) + 1;
+            self.commit(0, number);
+            self.header().newest.store(number, Release);
+        }
+    }
+
+    fn push(&mut self, word: u64) {
+        self.commit(self.used, word);
+        self.used += 1;
+    }
+
+    fn push_record(&mut self, tag: Tag, parts: &[&[u8]]) {
+        let (body, mut len) = (self.words()[self.used + 1..].as_mut_bytes(), 0);
+        for part in parts {
+            body[len..][..part.len()].copy_from_slice(part);
+            len += part.len();
+        }
+        self.push(tag.word(len as u64));
+        self.used += len.div_ceil(8);
+    }
+
+    /// Closes the page and clears the next, which [`Self::introduce`] then numbers.
+    fn turn_page(&mut self, session: &Session) -> Option<()> {
+        let number = self.header().newest.load(Relaxed) + 1;
+        while number > 1 && self.used < self.page_words - 1 {
+            self.push(ring::PAD);
+        }
+        self.make_room(session, number)?;
+        self.page = (self.address + self.page_offset(number) as usize) as *mut u64;
+        self.commit(0, 0);
+        fence(Release);
+        self.words()[1..].fill(0);
+        // SAFETY: the last word of the page.
+        unsafe { self.page.add(self.page_words - 1).write(ring::PAD) };
+        self.used = 1;
+        Some(())
+    }
+
+    /// Returns once the place of page `number` may be written.
+    fn make_room(&mut self, session: &Session, number: u64) -> Option<()> {
+        let (store, header) = (&session.store, self.header());
+        let (pages, page_bytes) = (header.pages.load(Relaxed), self.page_words as u64 * 8);
+        if number > self.backed && number <= pages {
+            let (batch, offset) =
+                (self.backed.min(BATCH_BYTES / page_bytes).min(pages - self.backed), self.page_offset(number));
+            match store.back(self.id + offset, self.address + offset as usize, (batch * page_bytes) as usize) {
+                Ok(()) => self.backed += batch,
+                Err(errno) => {
+                    store.complain(errno);
+                    header.pages.store(self.backed, Release);
+                }
+            }
+        }
+        let pages = header.pages.load(Relaxed);
+        if !store.is_drained() {
+            return (number <= pages || session.settings.overwrite && pages > 1).then_some(());
+        }
+        let is_full = || number - header.drained.load(Acquire) > pages;
+        if number.is_multiple_of(pages.div_ceil(4)) || is_full() {
+            store.header.doorbell.fetch_add(1, Release);
+            sys::wake(&store.header.doorbell);
+        }
+        while is_full() {
+            if store.recorder_is_gone() || pages == 1 {
+                GLOBALS.on.fetch_and(pages == 1, Relaxed);
+                return None;
+            }
+            sys::sleep(100);
+        }
+        Some(())
+    }
+}
+
+/// How many of `words` are events of functions, before the first that is not.
+fn leading_events(words: &[u64]) -> usize {
+    // Sites start at 1, so the high half tells. Whole blocks are tested without a branch, which vectorizes.
+    let is_event = |word: &u64| ((word >> 32) as u32).wrapping_sub(1) < (ring::OTHER >> 32) as u32 - 1;
+    let blocks = words.as_chunks::<32>().0.iter();
+    let whole = 32 * blocks.take_while(|block| block.iter().fold(true, |all, word| all & is_event(word))).count();
+    whole + words[whole..].iter().take_while(|word| is_event(word)).count()
+}
