@@ -1,0 +1,37 @@
+//! What the rewriter needs to know about a CPU.
+
+mod x86_64;
+
+use object::elf;
+
+use crate::Error;
+use crate::elf::Elf;
+
+/// How code gets hold of a function's address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reference {
+    Direct(u64),
+    /// It loads the word at this address.
+    Slot(u64),
+}
+
+pub trait Arch {
+    /// The largest page that the CPU's kernels use for ordinary mappings.
+    fn page_size(&self) -> u64;
+
+    /// The runtime to embed: a shared object with no imports, which relocates itself.
+    fn runtime(&self) -> &'static [u8];
+
+    /// The function that glibc's `_init`, given as `code` at `address`, calls unless it is null.
+    fn init_hook(&self, code: &[u8], address: u64) -> Option<Reference>;
+
+    /// What makes the function that starts with `code` return at once: an offset into it, and the bytes to put there.
+    fn early_return(&self, code: &[u8]) -> (usize, &'static [u8]);
+}
+
+pub fn of(file: &Elf) -> Result<&'static dyn Arch, Error> {
+    match (file.header.e_machine, file.encoder.address_size() * 8) {
+        (elf::EM_X86_64, 64) if file.encoder.endian() == object::Endianness::Little => Ok(&x86_64::X86_64),
+        (machine, bits) => Err(Error::ForeignCpu { machine: machine.0, bits }),
+    }
+}

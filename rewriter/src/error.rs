@@ -1,0 +1,52 @@
+//! Why a file is refused. Each message is one line, to follow the file's name.
+
+use std::fmt::Display;
+
+/// What to do when a linked program cannot take more segments.
+const LINK_INSTEAD: &str = "run recordmcount on its objects and link with -lelftrace instead";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("not an ELF file; give a linked Linux program")]
+    NotElf,
+    #[error("damaged ELF file ({0}); build or copy it again")]
+    Damaged(String),
+    #[error("not linked yet; use recordmcount on objects and archives, or rewrite the program after the link")]
+    NotLinked,
+    #[error("a shared library, and only programs can be rewritten; {LINK_INSTEAD}")]
+    SharedLibrary,
+    #[error("not a program, but a core dump or a file of debug information; give the program itself")]
+    NotProgram,
+    #[error("built for another CPU (ELF machine {machine}, {bits}-bit); only x86-64 programs can be rewritten")]
+    ForeignCpu { machine: u16, bits: u64 },
+    #[error("has no section headers; rewrite the program before they are removed")]
+    NoSections,
+    #[error("no function has a trace site; compile with -pg -mfentry or -fpatchable-function-entry=5")]
+    NoSites,
+    #[error("none of its trace sites can be used; `elftrace sites` gives the reasons")]
+    NoUsableSite,
+    #[error("holds a runtime that this elftrace does not know; link it again with this release's -lelftrace")]
+    UnknownRuntime,
+    #[error("no room for more program headers, as section {0} cannot move; {LINK_INSTEAD}")]
+    NoRoom(String),
+    #[error("its code and data span 2 GiB or more, too far for a jump to the runtime; {LINK_INSTEAD}")]
+    TooLarge,
+    #[error("cannot be rewritten, as {0}; {LINK_INSTEAD}")]
+    Unsupported(&'static str),
+    #[error("the result failed its check ({0}); unless the file is damaged, this is a bug in elftrace")]
+    FailedCheck(String),
+    #[error(transparent)]
+    Scan(#[from] recordmcount::Error),
+}
+
+impl Error {
+    pub(crate) fn damaged(cause: impl Display) -> Self {
+        Self::Damaged(cause.to_string())
+    }
+}
+
+impl From<object::Error> for Error {
+    fn from(error: object::Error) -> Self {
+        Self::damaged(error)
+    }
+}

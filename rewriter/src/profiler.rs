@@ -1,0 +1,69 @@
+//! Keeps a program that was linked with `-pg` from starting gprof's profiler.
+//!
+//! Such a link adds glibc's `__gmon_start__`, which starts the `SIGPROF` timer and arranges for `gmon.out` to be
+//! written. The `_init` of the program and of each library calls it, so the function itself is made to return.
+//! `monstartup` is left working for a program that calls it. Until then `mcount` finds every caller out of its range,
+//! and returns.
+
+use object::elf;
+
+use crate::Error;
+use crate::arch::{Arch, Reference};
+use crate::elf::Elf;
+
+const START: &[u8] = b"__gmon_start__";
+/// What glibc's `__gmon_start__` passes to `atexit`. A dynamic program imports it by this name, and a static one has
+/// the name in its error messages, even if stripped.
+const CLEANUP: &[u8] = b"_mcleanup";
+
+/// The address and the bytes that keep the profiler from starting, if it would.
+pub fn disarm(program: &Elf, arch: &dyn Arch) -> Result<Option<(u64, &'static [u8])>, Error> {
+    // Some programs define the hook themselves, to run early.
+    let mut constants =
+        program.sections.iter().filter(|section| section.name == b".dynstr" || section.name.starts_with(b".rodata"));
+    if !constants.any(|section| memchr::memmem::find(section.data, CLEANUP).is_some()) {
+        return Ok(None);
+    }
+    let start = match by_name(program)? {
+        Some(start) => Some(start),
+        None => by_caller(program, arch)?,
+    };
+    Ok(start.filter(|&start| start != 0).and_then(|start| {
+        let code = program.bytes_at(start)?;
+        let (offset, bytes) = arch.early_return(code);
+        (!code[offset..].starts_with(bytes)).then_some((start + offset as u64, bytes))
+    }))
+}
+
+fn by_name(program: &Elf) -> Result<Option<u64>, Error> {
+    for table in [elf::SHT_DYNSYM, elf::SHT_SYMTAB].into_iter().filter_map(|kind| program.index_of(kind)) {
+        let mut symbols = program.symbols(table)?.into_iter();
+        if let Some(symbol) = symbols.find(|symbol| program.linked_string(table, symbol.st_name.into()) == Some(START))
+        {
+            return Ok(Some(if symbol.st_shndx == elf::SHN_UNDEF { 0 } else { symbol.st_value }));
+        }
+    }
+    Ok(None)
+}
+
+fn by_caller(program: &Elf, arch: &dyn Arch) -> Result<Option<u64>, Error> {
+    match program.section(".init").and_then(|init| arch.init_hook(init.data, init.header.sh_addr)) {
+        Some(Reference::Direct(address)) => Ok(Some(address)),
+        Some(Reference::Slot(slot)) => pointer_at(program, slot),
+        None => Ok(None),
+    }
+}
+
+/// The link address that the word at `slot` stands for once it is relocated.
+fn pointer_at(program: &Elf, slot: u64) -> Result<Option<u64>, Error> {
+    for (index, section) in program.sections.iter().enumerate() {
+        if section.is_loaded()
+            && section.header.sh_type == elf::SHT_RELA
+            && let Some(relocation) = program.relocations(index)?.iter().find(|relocation| relocation.r_offset == slot)
+        {
+            return Ok((relocation.r_sym == 0).then_some(relocation.r_addend as u64));
+        }
+    }
+    let word = program.bytes_at(slot).map(|bytes| gimli::EndianSlice::new(bytes, crate::unwind::endian(program)));
+    Ok(word.and_then(|mut word| gimli::Reader::read_address(&mut word, program.encoder.address_size() as u8).ok()))
+}

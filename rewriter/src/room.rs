@@ -1,0 +1,241 @@
+//! Makes room for more program headers.
+//!
+//! They must stay right after the ELF header: `strip` puts them back there, and kernels before 5.18, like qemu, work
+//! out `AT_PHDR` as if they were in the first segment. What follows them has to give way, and only what is found
+//! through a header can:
+//!
+//! - The interpreter's name and the notes slide up. They stay in the first page, the one that a core dump keeps.
+//! - The dynamic loader's tables, found through tags, move to a new segment.
+//!
+//! If that is not enough, as in a static glibc program, whose code points at its `.rela.plt`, a program with a fixed
+//! address gets new pages below its first segment. `__ehdr_start` then shows the headers as they were linked.
+
+use std::ops::Range;
+
+use object::elf;
+use object::read::elf::NoteIterator;
+use object::write::elf::{ProgramHeader, SectionHeader};
+
+use crate::Error;
+use crate::draft::{Draft, read_only};
+use crate::elf::{Elf, Section};
+
+/// The tag that holds a table's address, and the one that holds its size if the loader needs that.
+const LOADER_TABLES: [(elf::DynamicTag, Option<elf::DynamicTag>); 11] = [
+    (elf::DT_HASH, None),
+    (elf::DT_GNU_HASH, None),
+    (elf::DT_SYMTAB, None),
+    (elf::DT_STRTAB, None),
+    (elf::DT_VERSYM, None),
+    (elf::DT_VERDEF, None),
+    (elf::DT_VERNEED, None),
+    (elf::DT_REL, Some(elf::DT_RELSZ)),
+    (elf::DT_RELA, Some(elf::DT_RELASZ)),
+    (elf::DT_RELR, Some(elf::DT_RELRSZ)),
+    (elf::DT_JMPREL, Some(elf::DT_PLTRELSZ)),
+];
+/// The owners of notes that mean the same at any address. Others may hold offsets, or be pointed at by code.
+const PLAIN_NOTES: [&[u8]; 4] = [b"GNU", b"FDO", b"Go", b"Android"];
+/// The usual `vm.mmap_min_addr`.
+const LOWEST_ADDRESS: u64 = 0x1_0000;
+/// The most that is added in front of a file to keep its segments aligned: one huge page.
+const MAX_SHIFT: u64 = 2 << 20;
+
+/// A range of the input file that goes, whole, to another offset near the output's start.
+struct Slide {
+    from: Range<u64>,
+    to: u64,
+}
+
+pub struct Room {
+    /// How far the first segment grows downwards.
+    pub shift: u64,
+    headers_size: u64,
+    slides: Vec<Slide>,
+    /// The sections that move to a new segment.
+    evicted: Vec<usize>,
+    /// The output's bytes up to here are the headers and what slid.
+    end: u64,
+    /// The input's bytes up to here have all moved.
+    vacated: u64,
+}
+
+impl Room {
+    /// Finds room for `added` more program headers.
+    pub fn find(program: &Elf, page_size: u64, added: usize) -> Result<Self, Error> {
+        let first = program.loads().next().filter(|first| first.p_offset == 0 && first.p_vaddr % page_size == 0);
+        let first = first.ok_or(Error::Unsupported("its ELF header is not in its first segment"))?;
+        Self::in_place(program, first, page_size, added)
+            .or_else(|error| Self::below(program, first, page_size, added).ok_or(error))
+    }
+
+    fn empty(program: &Elf, shift: u64, added: usize) -> Self {
+        let (start, each) = (program.encoder.file_header_size(), program.encoder.program_header_size());
+        let headers_size = (program.segments.len() + added) as u64 * each;
+        let vacated = start + if program.layout.e_phoff == start { program.segments.len() as u64 * each } else { 0 };
+        Self { shift, headers_size, slides: Vec::new(), evicted: Vec::new(), end: start + headers_size, vacated }
+    }
+
+    fn in_place(program: &Elf, first: &ProgramHeader, page_size: u64, added: usize) -> Result<Self, Error> {
+        let mut room = Self::empty(program, 0, added);
+        for index in program.in_file_order() {
+            let section = &program.sections[index];
+            if room.has_slid(section) {
+                continue;
+            }
+            if section.header.sh_offset >= room.end {
+                break;
+            }
+            let is_in_first = section.is_loaded() && section.file_range().end <= first.p_filesz;
+            if is_in_first && is_loader_table(program, section, page_size) {
+                room.evicted.push(index);
+                room.vacated = section.file_range().end;
+            } else if !(is_in_first && room.slide(program, section)) {
+                return Err(Error::NoRoom(section.name.escape_ascii().to_string()));
+            }
+        }
+        // The first segment may grow into the unused rest of its last page.
+        let can_grow = first.p_filesz == first.p_memsz
+            && room.end <= first.p_filesz.next_multiple_of(page_size)
+            && program.loads().skip(1).all(|load| load.p_vaddr >= first.p_vaddr + room.end.next_multiple_of(page_size));
+        if room.end > first.p_filesz && !can_grow {
+            return Err(Error::Unsupported("its first segment is too small for more program headers"));
+        }
+        Ok(room)
+    }
+
+    fn below(program: &Elf, first: &ProgramHeader, page_size: u64, added: usize) -> Option<Self> {
+        let shift = program.loads().map(|load| load.p_align).fold(page_size, u64::max);
+        if program.header.e_type != elf::ET_EXEC || shift > MAX_SHIFT || first.p_vaddr < LOWEST_ADDRESS + shift {
+            return None;
+        }
+        let mut room = Self::empty(program, shift, added);
+        for section in program.in_file_order().into_iter().map(|index| &program.sections[index]) {
+            if !room.has_slid(section) && !room.slide(program, section) {
+                break;
+            }
+        }
+        (room.end <= shift && room.vacated <= first.p_filesz).then_some(room)
+    }
+
+    fn has_slid(&self, section: &Section) -> bool {
+        self.slides.last().is_some_and(|slide| slide.from.contains(&section.header.sh_offset))
+    }
+
+    /// Slides the segment that starts with `section`, if that is safe.
+    fn slide(&mut self, program: &Elf, section: &Section) -> bool {
+        let starts_here = |segment: &&ProgramHeader| {
+            matches!(segment.p_type, elf::PT_INTERP | elf::PT_NOTE) && segment.p_offset == section.header.sh_offset
+        };
+        let Some(segment) = program.segments.iter().filter(starts_here).max_by_key(|segment| segment.p_filesz) else {
+            return false;
+        };
+        let from = segment.p_offset..segment.p_offset + segment.p_filesz;
+        let is_plain = |section: &Section| segment.p_type == elf::PT_INTERP || has_plain_notes(program, section);
+        let mut inside = program.sections.iter().filter(|section| from.contains(&section.header.sh_offset));
+        let can_slide = !from.is_empty()
+            && !has_global_symbol(program, segment.p_vaddr..segment.p_vaddr + segment.p_filesz)
+            && inside
+                .all(|section| section.data.is_empty() || (section.file_range().end <= from.end && is_plain(section)));
+        if can_slide {
+            // Notes are aligned to 8 at most, so each keeps its alignment if the distance is a multiple of that.
+            let to = self.end + from.start.wrapping_sub(self.end) % 8;
+            (self.end, self.vacated) = (to + segment.p_filesz, from.end);
+            self.slides.push(Slide { from, to });
+        }
+        can_slide
+    }
+
+    /// Lays out the start of the file.
+    pub fn clear(&self, draft: &mut Draft) {
+        let input = draft.input;
+        let first = draft.segments.iter_mut().find(|segment| segment.p_type == elf::PT_LOAD).expect("it was found");
+        let linked_base = first.p_vaddr;
+        first.p_filesz = (first.p_filesz + self.shift).max(self.end);
+        first.p_memsz = (first.p_memsz + self.shift).max(self.end);
+        let base = linked_base - self.shift;
+        let put = |segment: &mut ProgramHeader, offset: u64| {
+            segment.p_paddr = segment.p_paddr.wrapping_sub(segment.p_vaddr).wrapping_add(base + offset);
+            (segment.p_offset, segment.p_vaddr) = (offset, base + offset);
+        };
+        put(first, 0);
+
+        let slid = |offset: u64| {
+            let slide = self.slides.iter().find(|slide| slide.from.contains(&offset))?;
+            Some(slide.to + (offset - slide.from.start))
+        };
+        for (segment, linked) in draft.segments.iter_mut().zip(&input.segments) {
+            match (segment.p_type, slid(linked.p_offset)) {
+                (elf::PT_PHDR, _) => {
+                    put(segment, input.encoder.file_header_size());
+                    (segment.p_filesz, segment.p_memsz) = (self.headers_size, self.headers_size);
+                }
+                (elf::PT_INTERP | elf::PT_NOTE | elf::PT_GNU_PROPERTY, Some(offset)) => put(segment, offset),
+                _ => {}
+            }
+        }
+        for (section, linked) in draft.sections.iter_mut().zip(&input.sections) {
+            if let Some(offset) = slid(linked.header.sh_offset).filter(|_| !linked.data.is_empty()) {
+                (section.header.sh_offset, section.header.sh_addr) = (offset, base + offset);
+            }
+        }
+
+        if self.shift == 0 {
+            draft.cleared = self.vacated;
+        } else {
+            // Without a section, `strip` would wipe the headers that `__ehdr_start` points at.
+            let header = SectionHeader { sh_addr: linked_base, sh_offset: self.shift, ..read_only(self.vacated, 8) };
+            draft.add(b".elftrace.old.headers", header, input.data[..self.vacated as usize].into());
+        }
+    }
+
+    /// Puts the tables that gave way into the open segment, and points their tags at them.
+    pub fn resettle(&self, draft: &mut Draft) -> Result<(), Error> {
+        let input = draft.input;
+        for &index in &self.evicted {
+            let linked = &input.sections[index].header;
+            let address = draft.next_address(linked.sh_addralign);
+            draft.place(index, address);
+            let dynamic = input.index_of(elf::SHT_DYNAMIC).expect("a tag named the table");
+            let entries = draft.sections[dynamic].data.to_mut().chunks_exact_mut(input.encoder.dyn_size() as usize);
+            for (mut entry, &(tag, value)) in entries.zip(&input.dynamic) {
+                if value == linked.sh_addr && LOADER_TABLES.iter().any(|&(start, _)| start == tag) {
+                    input.encoder.dynamic(&mut entry, tag, address).map_err(|_| Error::TooLarge)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether `section` is all of a table that is found only through a dynamic tag.
+fn is_loader_table(program: &Elf, section: &Section, page_size: u64) -> bool {
+    // With no loader and no need to relocate itself, a program ignores its tags.
+    let reads_tags = program.header.e_type == elf::ET_DYN || program.segment(elf::PT_INTERP).is_some();
+    let header = &section.header;
+    reads_tags
+        && header.sh_addralign <= page_size
+        && LOADER_TABLES.iter().any(|&(start, size)| {
+            program.tag(start) == Some(header.sh_addr)
+                && size.is_none_or(|size| program.tag(size) == Some(header.sh_size))
+        })
+}
+
+/// Whether code may point into `addresses`, as it does when a linker script names the build ID.
+fn has_global_symbol(program: &Elf, addresses: Range<u64>) -> bool {
+    let symbols = program.index_of(elf::SHT_SYMTAB).and_then(|table| program.symbols(table).ok());
+    symbols.unwrap_or_default().iter().any(|symbol| {
+        let section = symbol.st_shndx.index().and_then(|index| program.sections.get(usize::from(index)));
+        symbol.st_info.st_bind() != elf::STB_LOCAL
+            && addresses.contains(&symbol.st_value)
+            && section.is_some_and(|section| section.is_loaded() && addresses.contains(&section.header.sh_addr))
+    })
+}
+
+fn has_plain_notes(program: &Elf, section: &Section) -> bool {
+    // A note's layout does not depend on the word size.
+    type Notes<'a> = NoteIterator<'a, elf::FileHeader64<object::Endianness>>;
+    section.header.sh_type == elf::SHT_NOTE
+        && Notes::new(program.encoder.endian(), section.header.sh_addralign, section.data)
+            .is_ok_and(|mut notes| notes.all(|note| note.is_ok_and(|note| PLAIN_NOTES.contains(&note.name()))))
+}
