@@ -47,7 +47,8 @@ fn demangle_cpp(mangled: &str) -> Option<String> {
     };
     let mut name = Bounded(lead.to_owned());
     let options = DemangleOptions::new().no_params().no_return_type();
-    Symbol::new(function.as_bytes()).ok()?.structured_demangle(&mut name, &options).ok()?;
+    // The name is still good if the parser gives up on the types that follow it.
+    Symbol::with_tail(function.as_bytes()).ok()?.0.structured_demangle(&mut name, &options).ok()?;
     Some(without_abi_tags(&name.0))
 }
 

@@ -41,6 +41,12 @@ impl Body<'_> {
         self.address.0..self.address.0 + self.code.len() as u64
     }
 
+    /// Whether it is the unlikely part of another function, which jumps to it.
+    pub fn is_cold_part(&self) -> bool {
+        let is_cold = |symbol: &&Symbol| symbol.name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"cold");
+        self.symbols.iter().any(is_cold)
+    }
+
     pub fn recorded_kind(&self) -> Option<Kind> {
         Kind::from_code(self.record?.header.kind)
     }

@@ -88,6 +88,7 @@ fn entry_only(image: &Image, findings: &[Findings]) -> Vec<bool> {
         for &callee in &usage.tail_calls {
             if let Callee::Code(address) = callee
                 && let Some(callee) = image.body_index(address)
+                && image.bodies()[callee].address == address
             {
                 tail_callers[callee].push(index);
             }

@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 
 use iced_x86::{Code, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
-use super::listing::{Listing, is_nop, writes};
-use crate::LinkAddr;
+use super::listing::{Listing, is_direct_jump, is_nop, writes};
 use crate::arch::ReturnAddressUse;
 use crate::scan::Callee;
 
@@ -22,74 +21,81 @@ struct Pointers([Option<i32>; 16]);
 
 /// What the registers hold at places that a branch leads to.
 type Arrivals = BTreeMap<u64, Pointers>;
+/// A jump out of the code at hand.
+type Exit = (Callee, Pointers);
 
 pub fn return_address_use(listing: &Listing) -> ReturnAddressUse {
-    let mut usage = ReturnAddressUse::default();
+    let image = listing.image;
     let mut entry = Pointers::default();
     entry.set(Register::RSP, Some(0));
-    let mut elsewhere = sweep(listing, Arrivals::from([(listing.body.address.0, entry)]), &mut usage);
+    let (mut touched, mut exits) = sweep(listing, Arrivals::from([(listing.body.address.0, entry)]));
 
-    // A jump that takes the frame along goes to the function's `.cold` part, of which it has one.
-    let image = listing.image;
-    if let Some(cold) = elsewhere.keys().find_map(|&address| image.body_index(LinkAddr(address))) {
-        let cold = &image.bodies()[cold];
-        elsewhere.retain(|address, _| cold.range().contains(address));
-        sweep(&Listing::new(cold, image), elsewhere, &mut usage);
+    // A jump that takes the frame along is no tail call. It goes to the function's `.cold` part, of which it has one.
+    let destination = |&(callee, _): &Exit| if let Callee::Code(address) = callee { Some(address) } else { None };
+    let cold = exits.iter().find_map(|exit| {
+        let body = &image.bodies()[image.body_index(destination(exit)?)?];
+        (exit.1.depth() > 0 || body.is_cold_part()).then_some(body)
+    });
+    if let Some(cold) = cold {
+        let inside = exits.extract_if(.., |exit| destination(exit).is_some_and(|to| cold.range().contains(&to.0)));
+        let arrivals = inside.filter_map(|exit| Some((destination(&exit)?.0, exit.1))).collect();
+        let (cold_touched, cold_exits) = sweep(&Listing::new(cold, image), arrivals);
+        touched |= cold_touched;
+        exits.extend(cold_exits);
     }
-    usage
+    let tail_calls =
+        exits.into_iter().filter(|(_, pointers)| pointers.depth() <= 0).map(|(callee, _)| callee).collect();
+    ReturnAddressUse { touched, tail_calls }
 }
 
-/// Adds what `listing` does to `usage`. Returns its jumps to other code that are not tail calls.
-fn sweep(listing: &Listing, mut arrivals: Arrivals, usage: &mut ReturnAddressUse) -> Arrivals {
+/// Whether `listing` touches the return address, and its jumps to other code.
+fn sweep(listing: &Listing, mut arrivals: Arrivals) -> (bool, Vec<Exit>) {
     let mut factory = InstructionInfoFactory::new();
-    let mut elsewhere = Arrivals::new();
-    let mut now = Pointers::default();
+    let (mut touched, mut exits) = (false, Vec::new());
+    // What the instruction before leaves, if it runs into this one.
+    let mut falling: Option<Pointers> = None;
     // For code that no forward branch leads to: the cases of a jump table, landing pads, and loop bodies.
     let mut whole_frame = Pointers::default();
 
     for instruction in listing.instructions.iter().filter(|instruction| !is_nop(instruction)) {
-        // A branch knows better than the instruction before, which may be a call that never returns.
         while let Some(arrival) = arrivals.first_entry().filter(|arrival| *arrival.key() <= instruction.ip()) {
-            now = arrival.remove();
+            let mut arrival = arrival.remove();
+            falling.iter().for_each(|other| arrival.join(other));
+            falling = Some(arrival);
         }
-        usage.touched |= now.touches_return_address(instruction);
+        let now = falling.get_or_insert(whole_frame);
+        touched |= now.touches_return_address(instruction);
 
         let flow = instruction.flow_control();
-        let target = if flow == FlowControl::Next { None } else { listing.local_target(instruction) };
-        let mut branch = |mut pointers: Pointers, pushed: i32| {
-            pointers.add(Register::RSP, -pushed);
-            if let Some(target) = target.filter(|&target| target > instruction.ip()) {
-                arrivals.entry(target).or_insert(pointers);
-            }
-        };
-        match flow {
-            FlowControl::Call | FlowControl::IndirectCall => {
+        if flow == FlowControl::Next {
+            now.step(instruction, &mut factory);
+            continue;
+        }
+        let is_call = matches!(flow, FlowControl::Call | FlowControl::IndirectCall);
+        match listing.local_target(instruction) {
+            Some(target) if target > instruction.ip() => {
                 // A retpoline calls a label of its own.
-                branch(now, WORD);
-                now = now.only(&KEPT_BY_CALLS);
-                if whole_frame.depth() <= 0 {
-                    whole_frame = now.frame();
-                }
+                let mut taken = *now;
+                taken.add(Register::RSP, if is_call { -WORD } else { 0 });
+                arrivals.entry(target).and_modify(|first| first.join(&taken)).or_insert(taken);
             }
-            FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => {
-                branch(now, 0);
-                if now.depth() >= whole_frame.depth() {
-                    whole_frame = now.frame();
-                }
-                match target.is_none().then(|| listing.callee(instruction)) {
-                    Some(callee) if now.depth() <= 0 => usage.tail_calls.push(callee),
-                    Some(Callee::Code(address)) => drop(elsewhere.insert(address.0, now)),
-                    _ => {}
-                }
-                if flow != FlowControl::ConditionalBranch {
-                    now = whole_frame;
-                }
+            None if is_direct_jump(instruction) || flow == FlowControl::IndirectBranch => {
+                exits.push((listing.callee(instruction), *now));
             }
-            FlowControl::Return | FlowControl::Exception => now = whole_frame,
-            _ => now.step(instruction, &mut factory),
+            _ => {}
+        }
+        // At a call, or a jump to a shared one, there may be arguments on top of the frame.
+        let is_settled = matches!(flow, FlowControl::ConditionalBranch | FlowControl::IndirectBranch);
+        if now.depth() > whole_frame.depth() && (is_settled || whole_frame.depth() <= 0) {
+            whole_frame = now.frame();
+        }
+        match flow {
+            _ if is_call => *now = now.only(&KEPT_BY_CALLS),
+            FlowControl::UnconditionalBranch | FlowControl::IndirectBranch | FlowControl::Return => falling = None,
+            _ => {}
         }
     }
-    elsewhere
+    (touched, exits)
 }
 
 impl Pointers {
@@ -111,6 +117,16 @@ impl Pointers {
         let mut kept = Self::default();
         registers.iter().for_each(|&register| kept.set(register, self.get(register)));
         kept
+    }
+
+    /// Forgets what another way here disagrees with, but for the frame: that way may follow a call that never returns.
+    fn join(&mut self, other: &Self) {
+        let frame = self.frame();
+        for ((own, other), frame) in self.0.iter_mut().zip(other.0).zip(frame.0) {
+            if *own != other {
+                *own = frame;
+            }
+        }
     }
 
     /// What holds throughout a function's body. Without a frame pointer, `%rbp` is a register like any other.
@@ -161,6 +177,10 @@ impl Pointers {
             Code::Lea_r64_m => self.set(destination, self.operand(instruction)),
             Code::Add_rm64_imm8 | Code::Add_rm64_imm32 => self.add(destination, immediate()),
             Code::Sub_rm64_imm8 | Code::Sub_rm64_imm32 => self.add(destination, immediate().wrapping_neg()),
+            // The end of a loop that probes a large frame, page by page.
+            Code::Cmp_rm64_r64 | Code::Cmp_r64_rm64 if destination == Register::RSP => {
+                self.set(destination, self.get(instruction.op1_register()).or(self.get(destination)));
+            }
             Code::Leaveq => {
                 self.set(Register::RSP, self.get(Register::RBP));
                 self.add(Register::RSP, WORD);
