@@ -47,7 +47,7 @@ fn call_site(listing: &Listing, head: &[Instruction], rest: &[Instruction]) -> R
         && head.iter().any(sets_frame_pointer)
         && !avoidable
         && !passes_argument(head)
-        && !rest.get(1).is_some_and(uses_result);
+        && !uses_result(&rest[1..]);
     if !follows_prologue && !is_at_entry(head) && !listing.image.lists(LinkAddr(call.ip())) {
         return Err(Skip::NoSite);
     }
@@ -94,26 +94,34 @@ fn is_prologue(instruction: &Instruction) -> bool {
     }
 }
 
-/// Whether `head` leaves a value in the first argument's register that only the callee could want.
-fn passes_argument(head: &[Instruction]) -> bool {
+/// The first of `code` to use any part of `register`, and whether it only writes it.
+fn first_use<'a>(
+    mut code: impl Iterator<Item = &'a Instruction>,
+    register: Register,
+) -> Option<(&'a Instruction, bool)> {
     let mut factory = InstructionInfoFactory::new();
-    let last_use = head.iter().rev().find_map(|instruction| {
-        let used = factory.info(instruction).used_registers().iter();
-        used.filter(|used| used.register().full_register() == Register::RDI).map(|used| used.access()).max()
-    });
-    last_use == Some(OpAccess::Write)
+    code.find_map(|instruction| {
+        let uses = factory.info(instruction).used_registers().iter();
+        let uses = uses.filter(|used| used.register().full_register() == register);
+        uses.map(|used| used.access() == OpAccess::Write).reduce(|a, b| a && b).map(|written| (instruction, written))
+    })
 }
 
-/// At a function's entry only `%al` can be live, so a wider read of it takes a result.
-fn uses_result(instruction: &Instruction) -> bool {
-    let is_result = |register| matches!(register, Register::EAX | Register::RAX);
-    match instruction.mnemonic() {
-        Mnemonic::Mov => is_result(instruction.op1_register()),
-        Mnemonic::Add | Mnemonic::Cmp | Mnemonic::Test => {
-            is_result(instruction.op0_register()) || is_result(instruction.op1_register())
-        }
-        _ => false,
-    }
+/// Whether `head` leaves a value in the first argument's register that only the callee could want.
+fn passes_argument(head: &[Instruction]) -> bool {
+    first_use(head.iter().rev(), Register::RDI).is_some_and(|(_, written)| written)
+}
+
+/// Whether the code after a call takes its result. At a function's entry only `%al` can be live.
+fn uses_result(after: &[Instruction]) -> bool {
+    let straight = after.iter().take_while(|instruction| instruction.flow_control() == FlowControl::Next);
+    first_use(straight, Register::RAX).is_some_and(|(user, written)| {
+        let is_wide = |register| matches!(register, Register::EAX | Register::RAX);
+        // Other instructions read it only to pad the stack, or in idioms that ignore its value.
+        matches!(user.mnemonic(), Mnemonic::Mov | Mnemonic::Add | Mnemonic::Cmp | Mnemonic::Test)
+            && !written
+            && (is_wide(user.op0_register()) || is_wide(user.op1_register()))
+    })
 }
 
 /// Whether `call` goes to a hook whose address `head` has worked out in registers.

@@ -1,0 +1,78 @@
+//! Damaged files get an error of one line, or a result that still makes sense. Never a panic.
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::{Config, RngSeed};
+use recordmcount::{Calls, Error};
+
+use crate::{SAMPLES, sample};
+
+/// The samples, and the objects among them with our tables in.
+fn inputs() -> &'static [Vec<u8>] {
+    static INPUTS: std::sync::OnceLock<Vec<Vec<u8>>> = std::sync::OnceLock::new();
+    INPUTS.get_or_init(|| {
+        let plain = SAMPLES.map(sample);
+        let recorded = plain.iter().filter_map(|file| recordmcount::record(file, Calls::Keep).ok()?.output);
+        recorded.chain(plain.clone()).collect()
+    })
+}
+
+fn assert_one_line(error: &Error) {
+    let message = error.to_string();
+    assert!(!message.is_empty() && !message.contains('\n'), "{message:?}");
+}
+
+fn check(file: &[u8]) {
+    match recordmcount::scan(file) {
+        Ok(scan) => {
+            assert!(scan.functions.is_sorted_by(|a, b| a.address < b.address));
+            assert!(scan.locations.is_sorted_by(|a, b| a < b));
+            assert!(scan.edits.is_sorted_by(|a, b| a.address.0 + a.bytes.len() as u64 <= b.address.0));
+        }
+        Err(error) => assert_one_line(&error),
+    }
+    match recordmcount::record(file, Calls::Nop) {
+        Ok(recorded) => assert!(recorded.output.is_none_or(|output| output.len() < 4 * file.len())),
+        Err(error) => assert_one_line(&error),
+    }
+}
+
+#[test]
+fn every_truncation_is_refused() {
+    for name in ["inline.o", "libshapes.a", "fentry-stripped"] {
+        let file = sample(name);
+        // An archive's first 8 bytes are an empty archive.
+        for len in (0..file.len()).filter(|&len| len != 8) {
+            assert_one_line(&recordmcount::scan(&file[..len]).expect_err(&format!("{name} cut at {len}")));
+        }
+    }
+}
+
+/// Bytes to write: one of any value, or a word that is at the edge of its range.
+fn damage() -> impl Strategy<Value = Vec<u8>> {
+    let edges = [0, 1, 0xffff, 0x7fff_ffff, 0xffff_ffff, i64::MAX as u64, 1 << 63, u64::MAX - 7, u64::MAX];
+    prop_oneof![
+        any::<u8>().prop_map(|byte| vec![byte]),
+        (0..40_u8).prop_map(|small| vec![small]),
+        proptest::sample::select(edges.to_vec()).prop_map(|word| word.to_le_bytes().to_vec()),
+    ]
+}
+
+proptest! {
+    #![proptest_config(Config {
+        cases: Config::default().cases * 20,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
+    #[test]
+    fn damage_never_panics(input: Index, changes in proptest::collection::vec((any::<Index>(), damage()), 1..8)) {
+        let mut file = input.get(inputs()).clone();
+        for (place, bytes) in changes {
+            let start = place.index(file.len() / bytes.len()) * bytes.len();
+            file[start..][..bytes.len()].copy_from_slice(&bytes);
+        }
+        check(&file);
+    }
+}
