@@ -1,6 +1,6 @@
 //! From symbols to the names that users read and write in filters.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
@@ -30,7 +30,8 @@ fn demangle(symbol: &str) -> Option<String> {
     }
     // Rust's legacy symbols are valid C++ too, but a C++ function's parameters make it invalid Rust.
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
-        return Some(format!("{rust:#}"));
+        let mut name = Bounded(String::new());
+        return write!(name, "{rust:#}").ok().map(|()| name.0);
     }
     let (mangled, clone_suffix) = symbol.split_at(symbol.find('.').unwrap_or(symbol.len()));
     Some(demangle_cpp(mangled)? + clone_suffix)
@@ -49,7 +50,8 @@ fn demangle_cpp(mangled: &str) -> Option<String> {
     let options = DemangleOptions::new().no_params().no_return_type();
     // The name is still good if the parser gives up on the types that follow it.
     Symbol::with_tail(function.as_bytes()).ok()?.0.structured_demangle(&mut name, &options).ok()?;
-    Some(without_abi_tags(&name.0))
+    // The qualifier of a local class's method, such as a lambda's, is printed even without its parameters.
+    Some(without_abi_tags(name.0.strip_suffix(" const").unwrap_or(&name.0)))
 }
 
 fn without_abi_tags(name: &str) -> String {
@@ -60,7 +62,7 @@ fn without_abi_tags(name: &str) -> String {
 
 struct Bounded(String);
 
-impl fmt::Write for Bounded {
+impl Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
         if self.0.len() > MAX_NAME { Err(fmt::Error) } else { Ok(()) }
@@ -86,6 +88,8 @@ mod tests {
             ("_ZL4stepi.part.0.cold", "step.part.0.cold"),
             ("_ZN1AclEi", "A::operator()"),
             ("_ZN12_GLOBAL__N_14workEv", "(anonymous namespace)::work"),
+            ("_ZZ4mainENKUliE_clEi", "main::{lambda(int)#1}::operator()"),
+            ("_ZZ3runiEN5Local4stepEv", "run(int)::Local::step"),
             ("_ZThn16_N1B3runEv", "non-virtual thunk to B::run"),
             ("_ZTv0_n24_N1B5do_itEv", "virtual thunk to B::do_it"),
             ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),

@@ -41,7 +41,7 @@ impl<'a> Draft<'a> {
         for (index, &header) in elf.sections.iter().enumerate() {
             let content = match header.kind {
                 _ if header.holds_relocations() => Content::Relocations(elf.relocations(&header)?),
-                elf::SHT_REL | elf::SHT_CREL => return Err(Error::Unsupported("a REL or CREL relocation section")),
+                elf::SHT_CREL => return Err(Error::Unsupported("a CREL relocation section")),
                 elf::SHT_GROUP => {
                     let mut words = header.data.chunks(size_of::<u32>()).filter_map(|word| elf.encoding.read_u32(word));
                     let flags = words.next().ok_or_else(|| Error::corrupt("an empty section group"))?;

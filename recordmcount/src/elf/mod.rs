@@ -65,6 +65,7 @@ pub struct Relocation {
     pub offset: u64,
     pub kind: RelocationType,
     pub symbol: u32,
+    /// Zero in a REL section, which keeps it in the bytes to relocate.
     pub addend: i64,
 }
 
@@ -101,7 +102,7 @@ impl Section<'_> {
     }
 
     pub fn holds_relocations(&self) -> bool {
-        self.kind == elf::SHT_RELA
+        [elf::SHT_REL, elf::SHT_RELA].contains(&self.kind)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Reads and checks a file's sections, symbols and relocations.
 
 use object::elf::{self, FileHeader32, FileHeader64, SectionType};
+use object::pod::{Pod, slice_from_all_bytes};
 use object::read::elf::{Crel, FileHeader, SectionHeader, SectionTable, Sym};
 use object::{Endianness, FileKind};
 
@@ -10,6 +11,8 @@ use crate::Error;
 /// LLVM bitcode, bare and in its wrapper.
 const BITCODE: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
 const LTO_SECTIONS: [&[u8]; 2] = [b".gnu.lto_", b".llvm.lto"];
+/// Symbols may share the bytes of their names, but no real file has this many times its size in names.
+const MAX_NAME_SHARING: usize = 64;
 
 impl<'a> Elf<'a> {
     pub fn parse(data: &'a [u8]) -> Result<Self, Error> {
@@ -28,8 +31,8 @@ impl<'a> Elf<'a> {
     /// The entries of a section that [holds relocations](Section::holds_relocations).
     pub fn relocations(&self, section: &Section) -> Result<Vec<Relocation>, Error> {
         match self.encoding.word {
-            4 => relocations::<FileHeader32<Endianness>>(section.data, self.encoding.endian),
-            _ => relocations::<FileHeader64<Endianness>>(section.data, self.encoding.endian),
+            4 => relocations::<FileHeader32<Endianness>>(section, self.encoding.endian),
+            _ => relocations::<FileHeader64<Endianness>>(section, self.encoding.endian),
         }
     }
 }
@@ -86,11 +89,14 @@ fn symbols<'a, H: FileHeader>(
     kind: SectionType,
 ) -> Result<Vec<Symbol<'a>>, Error> {
     let table = sections.symbols(endian, data, kind)?;
+    let mut name_budget = data.len().saturating_mul(MAX_NAME_SHARING);
     let read_symbol = |(index, symbol): (_, &H::Sym)| {
         let section = table.symbol_section(endian, symbol, index)?;
         section.map(|section| sections.section(section)).transpose()?;
+        let name = table.symbol_name(endian, symbol)?;
+        name_budget = name_budget.checked_sub(name.len()).ok_or_else(|| Error::corrupt("symbol names overlap"))?;
         Ok(Symbol {
-            name: table.symbol_name(endian, symbol)?,
+            name,
             name_offset: symbol.st_name(endian),
             info: symbol.st_info(),
             other: symbol.st_other(),
@@ -103,12 +109,19 @@ fn symbols<'a, H: FileHeader>(
     table.enumerate().map(read_symbol).collect()
 }
 
-fn relocations<H: FileHeader>(data: &[u8], endian: H::Endian) -> Result<Vec<Relocation>, Error> {
-    let entries: &[H::Rela] =
-        object::pod::slice_from_all_bytes(data).map_err(|()| Error::corrupt("invalid size of a relocation section"))?;
-    let read = |entry| {
-        let Crel { r_offset, r_sym, r_type, r_addend } = Crel::from_rela(entry, endian, false);
-        Relocation { offset: r_offset, kind: r_type, symbol: r_sym, addend: r_addend }
-    };
-    Ok(entries.iter().map(read).collect())
+fn relocations<H: FileHeader>(section: &Section, endian: H::Endian) -> Result<Vec<Relocation>, Error> {
+    fn entries<T: Pod>(data: &[u8], read: impl Fn(&T) -> Crel) -> Result<Vec<Relocation>, Error> {
+        let all = slice_from_all_bytes(data).map_err(|()| Error::corrupt("invalid size of a relocation section"))?;
+        let convert = |entry: Crel| Relocation {
+            offset: entry.r_offset,
+            kind: entry.r_type,
+            symbol: entry.r_sym,
+            addend: entry.r_addend,
+        };
+        Ok(all.iter().map(read).map(convert).collect())
+    }
+    match section.kind {
+        elf::SHT_REL => entries(section.data, |entry: &H::Rel| Crel::from_rel(entry, endian)),
+        _ => entries(section.data, |entry: &H::Rela| Crel::from_rela(entry, endian, false)),
+    }
 }

@@ -120,12 +120,12 @@ impl<'a> Writer<'a> {
         let words = |words: &mut dyn Iterator<Item = u32>| words.flat_map(|word| self.draft.encode_u32(word)).collect();
         let uses_symbols = part.header.link as usize == self.draft.symbol_table;
         Ok(match (&part.content, part.header.kind) {
-            (Content::Relocations(relocations), _) => {
+            (Content::Relocations(relocations), kind) => {
                 let mut bytes = Vec::new();
                 for entry in relocations {
                     let r_sym = self.symbols.get(entry.symbol as usize)?;
                     let entry = Rel { r_offset: entry.offset, r_sym, r_type: entry.kind, r_addend: entry.addend };
-                    self.encoder.relocation(&mut bytes, true, &entry);
+                    self.encoder.relocation(&mut bytes, kind == elf::SHT_RELA, &entry);
                 }
                 bytes.into()
             }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use elftrace_format::sites::Kind;
-use object::elf::{SHF_ALLOC, SHT_CREL, SHT_REL};
+use object::elf::{SHF_ALLOC, SHT_CREL, SHT_REL, SHT_RELA};
 
 use super::bodies::{self, Body};
 use super::tables::Tables;
@@ -280,7 +280,7 @@ fn relocations(elf: &Elf, bases: &[Option<u64>]) -> Result<Vec<Relocation>, Erro
         if elf.is_object() && [SHT_REL, SHT_CREL].contains(&section.kind) {
             return Err(Error::Unsupported("code with REL or CREL relocations"));
         }
-        if section.holds_relocations() {
+        if section.kind == SHT_RELA {
             let entries = elf.relocations(section)?;
             if elf.is_object() && entries.iter().any(|entry| entry.offset > elf.sections[section.info as usize].size) {
                 return Err(Error::corrupt("a relocation lies outside its section"));

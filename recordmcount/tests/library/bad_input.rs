@@ -48,6 +48,21 @@ fn every_truncation_is_refused() {
     }
 }
 
+#[test]
+fn names_cannot_take_far_more_memory_than_the_file() {
+    let scratch = elftrace_tests::Scratch::default();
+    let labels: String = (0..1000).map(|index| format!("f{index}: ret\n")).collect();
+    scratch.write("long.s", format!("{}: ret\n{labels}", "n".repeat(100_000)));
+    scratch.ok("as long.s -o long.o");
+    let mut file = scratch.read("long.o");
+    let sections = goblin::elf::Elf::parse(&file).unwrap().section_headers;
+    let table = sections.iter().find(|section| section.sh_type == goblin::elf::section_header::SHT_SYMTAB).unwrap();
+    for symbol in file[table.file_range().unwrap()].chunks_mut(table.sh_entsize as usize) {
+        symbol[..4].copy_from_slice(&1_u32.to_le_bytes());
+    }
+    assert_eq!(recordmcount::scan(&file).unwrap_err().to_string(), "truncated or corrupt: symbol names overlap");
+}
+
 /// Bytes to write: one of any value, or a word that is at the edge of its range.
 fn damage() -> impl Strategy<Value = Vec<u8>> {
     let edges = [0, 1, 0xffff, 0x7fff_ffff, 0xffff_ffff, i64::MAX as u64, 1 << 63, u64::MAX - 7, u64::MAX];

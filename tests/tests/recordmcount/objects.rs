@@ -74,6 +74,15 @@ fn lld_still_knows_whose_address_is_taken() {
 }
 
 #[test]
+fn a_call_graph_profile_still_names_its_functions() {
+    let scratch = Scratch::default();
+    let compile = format!("clang -O2 -pg -ffunction-sections -fno-asynchronous-unwind-tables -S {SAMPLES}/shapes.c");
+    scratch.ok(&format!("{compile} && echo '.cg_profile main, leaf, 3' >> shapes.s && clang -c shapes.s"));
+    let profile = "readelf -rW shapes.o | awk '/R_X86_64_NONE/ { print $5 }'";
+    assert_eq!(scratch.ok(&format!("recordmcount shapes.o && {profile}")), "main\nleaf\n");
+}
+
+#[test]
 fn functions_whose_symbols_are_stripped_are_listed() {
     let scratch = Scratch::default();
     scratch.ok(&format!("gcc -O2 -pg -c {SAMPLES}/shapes.c && strip --strip-unneeded shapes.o -o stripped.o"));

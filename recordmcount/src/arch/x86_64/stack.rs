@@ -12,6 +12,8 @@ use crate::arch::ReturnAddressUse;
 use crate::scan::Callee;
 
 const WORD: i32 = 8;
+/// Keeps the work linear, should many functions jump into one that is huge.
+const MAX_COLD_PART: usize = 64 << 10;
 const KEPT_BY_CALLS: [Register; 7] =
     [Register::RSP, Register::RBP, Register::RBX, Register::R12, Register::R13, Register::R14, Register::R15];
 
@@ -36,7 +38,7 @@ pub fn return_address_use(listing: &Listing) -> ReturnAddressUse {
         let body = &image.bodies()[image.body_index(destination(exit)?)?];
         (exit.1.depth() > 0 || body.is_cold_part()).then_some(body)
     });
-    if let Some(cold) = cold {
+    if let Some(cold) = cold.filter(|cold| cold.code.len() <= MAX_COLD_PART.max(listing.body.code.len())) {
         let inside = exits.extract_if(.., |exit| destination(exit).is_some_and(|to| cold.range().contains(&to.0)));
         let arrivals = inside.filter_map(|exit| Some((destination(&exit)?.0, exit.1))).collect();
         let (cold_touched, cold_exits) = sweep(&Listing::new(cold, image), arrivals);
