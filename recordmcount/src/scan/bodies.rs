@@ -65,9 +65,9 @@ pub fn find<'a>(image: &Image<'a>, tables: &Tables<'a>) -> Vec<Body<'a>> {
     let elf = image.elf;
     let symbols = elf.symbols.iter().chain(&elf.dynamic_symbols).filter(|symbol| symbol.is_function());
     let symbols = symbols.filter_map(|symbol| Some((image.address_of(symbol)?, symbol.size, Source::Symbol(symbol))));
-    let records = tables.records.iter();
-    let records =
-        records.map(|&(address, record)| (address, record.header.function_size.into(), Source::Record(record)));
+    // With no site, a record's size may be our own guess, and take in the NOPs that precede the next function.
+    let size = |record: Record| if record.is_site() { record.header.function_size.into() } else { 0 };
+    let records = tables.records.iter().map(|&(address, record)| (address, size(record), Source::Record(record)));
     let frames = unwind::ranges(image, tables).into_iter().map(|(address, size)| (address, size, Source::Unwind));
     let mut candidates: Vec<_> = symbols
         .chain(records)

@@ -84,6 +84,15 @@ fn flags_that_leave_no_usable_site_give_a_reason() {
 }
 
 #[test]
+fn a_function_of_unknown_size_does_not_hide_the_nops_of_the_next() {
+    let scratch = Scratch::default();
+    scratch.write("next.c", r#"__asm__(".text; .type unsized, @function; unsized: ret"); void next(void) {}"#);
+    let before = build(&scratch, "gcc -fpatchable-function-entry=7,5 -c next.c -o out");
+    assert_eq!(kinds(&before), [("next", Kind::Patchable)].into());
+    assert_eq!(build(&scratch, "recordmcount out"), before);
+}
+
+#[test]
 fn the_public_name_is_shown() {
     let scratch = Scratch::default();
     let source = r#"
