@@ -121,6 +121,16 @@ impl Tag {
     }
 }
 
+/// How many words the item that starts with `word` takes, and whether it counts as an event.
+#[inline]
+pub fn extent(word: u64) -> (u64, bool) {
+    match word >> TAG_SHIFT & 63 {
+        _ if word < OTHER => (1, true),
+        ..FIRST_LONG_TAG => (1, false),
+        tag => (1 + (word & PAYLOAD).div_ceil(8), tag >= FIRST_TYPED_TAG),
+    }
+}
+
 /// Who writes the words that follow. A ring passes to a new thread once its own has ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -137,6 +147,8 @@ pub struct Thread {
     pub dropped: u64,
     /// `written + dropped` when this thread took the ring.
     pub first: u64,
+    /// An address just above the thread's own stack, to tell that from the stacks of fibers and signal handlers.
+    pub stack_top: u64,
 }
 
 /// The whole clock and a stack address.
@@ -219,11 +231,6 @@ impl<'a> Item<'a> {
             _ => Self::Skip,
         };
         Some((item, 1 + bytes.div_ceil(8)))
-    }
-
-    /// Whether it counts towards [`Thread::written`].
-    pub fn is_event(&self) -> bool {
-        matches!(self, Self::Event(_) | Self::Marker(..) | Self::UnknownEvent)
     }
 }
 

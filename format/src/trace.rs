@@ -42,10 +42,10 @@ pub struct Header {
     pub byte_order: u32,
     pub layout: u32,
     /// `e_machine` of the traced programs.
-    pub machine: u32,
-    /// The clock's ticks and `CLOCK_MONOTONIC`, at one moment.
-    pub start_ticks: u64,
-    pub start_ns: u64,
+    pub machine: AtomicU32,
+    /// The clock's ticks and `CLOCK_MONOTONIC`, at one moment. The first runtime to start sets them.
+    pub start_ticks: AtomicU64,
+    pub start_ns: AtomicU64,
     /// Nanoseconds a tick, times 2^32.
     pub tick_length: AtomicU64,
     /// The ticks over which that was measured. Writers measure again whenever the run is twice as long.
@@ -58,10 +58,10 @@ pub struct Header {
     pub stopped: AtomicU32,
     /// A futex on which `record` sleeps. Writers add to it when a ring fills.
     pub doorbell: AtomicU32,
+    /// The end of the room taken so far. A recording that is shorter than this was cut off.
+    pub end: AtomicU64,
 
     // The rest serves the writers of a file of rings.
-    /// The end of the room taken so far.
-    pub end: AtomicU64,
     /// The chunk that was linked in last.
     pub last_chunk: AtomicU64,
     /// The filter chunk.

@@ -54,6 +54,8 @@ pub struct Launch {
     pub is_program: bool,
     /// See [`elftrace_format::trace::Image::exec`].
     pub exec: u64,
+    /// An address near the top of the main thread's stack.
+    pub main_stack: usize,
 }
 
 fn launch(environment: Environment, auxiliary: &dyn Fn(u32) -> usize, linked: Option<(usize, &'static [u8])>) {
@@ -68,11 +70,20 @@ fn launch(environment: Environment, auxiliary: &dyn Fn(u32) -> usize, linked: Op
             core::slice::from_raw_parts((&raw const *descriptor).byte_offset(descriptor.table as isize).cast(), size)
         },
     };
-    // SAFETY: the kernel gives every process 16 random bytes.
-    let random = unsafe { (auxiliary(AT_RANDOM) as *const [u64; 2]).read_unaligned() };
+    let main_stack = auxiliary(AT_RANDOM);
+    // SAFETY: the kernel puts 16 random bytes there.
+    let random = unsafe { (main_stack as *const [u64; 2]).read_unaligned() };
     // libc makes a secret of each half. Neither can be told from a part of their mix.
     let exec = (random[0] ^ random[1]) >> 24;
-    start::start(&Launch { environment, filter, table, elf_header, is_program: elf_header == program, exec });
+    start::start(&Launch {
+        environment,
+        filter,
+        table,
+        elf_header,
+        is_program: elf_header == program,
+        exec,
+        main_stack,
+    });
 }
 
 /// `stack` is as the kernel left it: the count of arguments, then they, the environment and the auxiliary vector.

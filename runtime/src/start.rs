@@ -25,6 +25,7 @@ pub struct Session {
     /// The chunks of this image and of its site table.
     pub image: u64,
     pub table: u64,
+    pub main_stack: usize,
     /// By site number.
     pub sites: &'static [Site],
 }
@@ -70,6 +71,7 @@ fn try_start(launch: &Launch) -> Result<(), GaveUp> {
     let mut marks = Array::filled(functions.records.len(), Marks::default()).map_err(no_memory)?;
 
     let store = trace_path::open_trace(launch, &source)?;
+    clock::start(store.header);
     // A filter is mostly written for one program, so those that it starts, and its libraries, stay quiet.
     let warns = launch.is_program && store.header.programs.fetch_add(1, Relaxed) == 0;
     let (name, filter_name) =
@@ -93,7 +95,7 @@ fn try_start(launch: &Launch) -> Result<(), GaveUp> {
     let session = sys::reserve(size_of::<Session>()).map_err(no_memory)? as *mut Session;
     SITES.store(sites.as_mut_ptr(), Release);
     // SAFETY: fresh memory of the right size.
-    unsafe { session.write(Session { settings, store, shape, image, table, sites }) };
+    unsafe { session.write(Session { settings, store, shape, image, table, main_stack: launch.main_stack, sites }) };
     SESSION.store(session, Release);
     plan.apply(launch.is_program && patch::has_other_threads()).map_err(no_patching)?;
     GLOBALS.on.store(settings.tracing_on, Release);

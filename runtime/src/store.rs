@@ -2,9 +2,9 @@
 //!
 //! Programs close and count their descriptors, so the file is opened again by its path each time, and only briefly.
 
-use crate::arch::{self, PAGE};
+use crate::arch::PAGE;
+use crate::message;
 use crate::sys::{self, Errno, File, Result};
-use crate::{clock, message};
 use core::ffi::CStr;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -27,10 +27,8 @@ pub struct Store {
 impl Store {
     /// Makes the empty `file` a trace.
     pub fn create(file: &File, path: &'static CStr, filter: &[u8], out_checksum: u32) -> Result<Self> {
-        let (start_ticks, start_ns) = clock::sample();
         let (mut header, chunk) = Header::with_filter(layout::RINGS, filter.len());
-        (header.start_ticks, header.start_ns, header.out_checksum) = (start_ticks, start_ns, out_checksum);
-        header.machine = arch::MACHINE;
+        header.out_checksum = out_checksum;
         if header.end.load(Relaxed) > sys::file_size_limit() {
             return Err(Errno(EFBIG));
         }

@@ -84,7 +84,7 @@ impl Writer {
         while let Some((item, len)) = Item::read(&self.words()[self.used..]) {
             match item {
                 Item::Thread(thread) => self.thread.written = thread.written,
-                item => self.thread.written += u64::from(item.is_event()),
+                _ => self.thread.written += u64::from(ring::extent(self.words()[self.used]).1),
             }
             self.used += len;
         }
@@ -93,7 +93,10 @@ impl Writer {
         rest.iter_mut().filter(|word| **word != 0).for_each(|word| *word = 0);
         let (written, dropped) = (self.thread.written, header.dropped.load(Relaxed));
         let (Owner { pid, tid }, image) = (owner, session.image);
-        self.thread = ring::Thread { pid, tid, image, name: [0; 16], written, dropped, first: written + dropped };
+        // Both libcs put a thread's block at the top of its stack.
+        let stack_top = if pid == tid { session.main_stack } else { arch::thread_block().unwrap_or(0) } as u64;
+        self.thread =
+            ring::Thread { pid, tid, image, name: [0; 16], written, dropped, first: written + dropped, stack_top };
         self.open.clear();
         (self.anonymous, self.naming_events) = (true, NAMING_EVENTS);
     }

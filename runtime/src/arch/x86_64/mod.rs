@@ -55,14 +55,19 @@ pub fn trap() -> ! {
     unsafe { asm!("ud2", options(noreturn)) }
 }
 
-/// Where the thread block holds `tid`, the calling thread's ID. `None` while the block is not set up.
-pub fn find_tid_offset(tid: u32) -> Result<Option<usize>, UnknownLibc> {
+/// The address of the calling thread's block, which is 0 until libc sets it up.
+pub fn thread_block() -> Option<usize> {
     const ARCH_GET_FS: u32 = 0x1003;
-    /// musl, musl before 1.2.1, and glibc.
-    const KNOWN: [usize; 3] = [0x30, 0x38, 0x2d0];
     let mut block = 0usize;
     // SAFETY: the kernel fills in `block`.
-    unsafe { syscall!(__NR_arch_prctl, ARCH_GET_FS, &raw mut block) }.map_err(|_| UnknownLibc)?;
+    unsafe { syscall!(__NR_arch_prctl, ARCH_GET_FS, &raw mut block) }.ok().map(|_| block)
+}
+
+/// Where the thread block holds `tid`, the calling thread's ID. `None` while the block is not set up.
+pub fn find_tid_offset(tid: u32) -> Result<Option<usize>, UnknownLibc> {
+    /// musl, musl before 1.2.1, and glibc.
+    const KNOWN: [usize; 3] = [0x30, 0x38, 0x2d0];
+    let block = thread_block().ok_or(UnknownLibc)?;
     if block == 0 {
         return Ok(None);
     }
