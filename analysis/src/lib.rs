@@ -1,1 +1,51 @@
+//! Reads traces, and makes recordings.
+//!
+//! Work flows one way. [`Trace`] opens a file of rings or a recording alike, and holds a stream of words for each
+//! ring. `decode` turns words into events, `merge` orders those by time, and `nesting` rebuilds the calls. The views
+//! ([`show`], [`Report`], [`Summary`]) only format what they are handed. [`Recorder`] is the other end of `record`.
+//!
+//! ```no_run
+//! let trace = elftrace_analysis::Trace::open("elftrace.data".as_ref())?;
+//! for function in elftrace_analysis::Report::of(&trace)?.functions {
+//!     println!("{} {}", function.calls, function.name);
+//! }
+//! # Ok::<(), elftrace_analysis::Error>(())
+//! ```
 
+mod decode;
+mod mapped;
+mod merge;
+mod nesting;
+mod record;
+mod report;
+mod show;
+mod stream;
+mod summary;
+mod symbols;
+mod trace;
+
+pub use record::{Recorded, Recorder};
+pub use report::{Report, Row};
+pub use show::show;
+pub use summary::{Stop, Summary};
+pub use trace::Trace;
+
+/// What can go wrong with a trace. Callers put its path in front.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// Writing the view failed, not reading the trace.
+    #[error(transparent)]
+    Output(std::io::Error),
+    #[error("not an elftrace trace")]
+    NotATrace,
+    #[error("exists and is not a trace, so it is kept; choose another path with -o")]
+    WouldOverwrite,
+    #[error("trace format {0} is newer than this elftrace; upgrade to read it")]
+    NewerFormat(u32),
+    #[error("recorded on a machine of the other byte order, which this elftrace cannot read")]
+    OtherByteOrder,
+    #[error("the trace is cut off or damaged at byte {0}")]
+    Damaged(u64),
+}

@@ -1,0 +1,33 @@
+//! The layout of the `function` tracer.
+
+use crate::decode::{Caller, Event, Task, What};
+use crate::{Summary, Trace};
+use std::fmt::Write;
+
+pub fn header(text: &mut String, summary: &Summary) {
+    let (kept, written) = (summary.events, summary.events.saturating_add(summary.lost));
+    *text += &format!("# entries-in-buffer/entries-written: {kept}/{written}   #P:{}\n#\n", summary.threads);
+    *text += "#           TASK-PID        TID        TIMESTAMP  FUNCTION\n";
+    *text += "#              | |           |            |         |\n";
+}
+
+pub fn line(text: &mut String, trace: &Trace, task: &Task, event: &Event) {
+    let mut start = || {
+        let (name, us) = (super::thread_name(task), trace.time(event.ticks).saturating_add(500) / 1000);
+        write!(text, "{name:>16}-{:<7} [{:07}]  {:5}.{:06}: ", task.pid, task.tid, us / 1_000_000, us % 1_000_000)
+    };
+    // Writing to a string cannot fail.
+    let _ = match event.what {
+        What::Call { function, caller } => start().and_then(|()| {
+            let name = trace.symbols.name(function);
+            match caller {
+                Caller::Named(caller) => writeln!(text, "{name} <-{}", trace.symbols.name(caller)),
+                Caller::Address(address) => writeln!(text, "{name} <-{address:#x}"),
+            }
+        }),
+        What::Marker { text: ref marker, .. } => {
+            start().and_then(|()| writeln!(text, "tracing_mark_write: {}", super::marker(marker)))
+        }
+        _ => Ok(()),
+    };
+}

@@ -1,0 +1,116 @@
+//! The layout of the `function_graph` tracer.
+
+use crate::Trace;
+use crate::decode::{Event, What};
+use crate::nesting::{Call, Place, Visitor};
+use std::fmt::Write;
+
+pub const HEADER: &str = "\
+#     TID    DURATION                  FUNCTION CALLS
+#      |      |   |                     |   |   |   |
+";
+
+/// The marks of a call whose entry was printed: as `name() {`, or with its exit as `name();`.
+const OPENED: u8 = 1;
+const FOLDED: u8 = 2;
+
+/// Prints what one event gives rise to.
+pub struct Lines<'a> {
+    pub text: &'a mut String,
+    pub trace: &'a Trace,
+    pub tid: u32,
+    pub shown: bool,
+    pub event: &'a Event,
+    /// The thread's next event, if this one is an entry.
+    pub following: Option<&'a Event>,
+}
+
+impl Lines<'_> {
+    fn line(&mut self, depth: usize, ticks: Option<u64>, parts: &[&str]) {
+        let _ = write!(self.text, " {:7}) ", self.tid);
+        duration(self.text, ticks.map(|ticks| self.trace.duration(ticks)));
+        self.text.push('|');
+        self.text.extend(std::iter::repeat_n("  ", depth + 1).chain(parts.iter().copied()));
+        self.text.push('\n');
+    }
+
+    /// Prints the event if it is no entry or exit.
+    pub fn other(&mut self, place: Place) {
+        match &self.event.what {
+            _ if !self.shown => {}
+            What::Marker { text, .. } => {
+                self.line(place.depth, None, &["/* ", &super::marker(text).to_string(), " */"])
+            }
+            What::Call { function, .. } => self.line(place.depth, None, &[self.trace.symbols.name(*function), "();"]),
+            _ => {}
+        }
+    }
+}
+
+impl Visitor for Lines<'_> {
+    fn enter(&mut self, place: Place, call: &mut Call) {
+        let (What::Entry { stack: own, .. }, true) = (&self.event.what, self.shown) else { return };
+        let end = self.following.filter(|next| match next.what {
+            What::Exit { stack, .. } => stack == *own || call.entry_only && stack > *own,
+            What::Entry { stack, is_tail, .. } => call.entry_only && stack >= *own && !is_tail,
+            _ => false,
+        });
+        call.mark = if end.is_some() { FOLDED } else { OPENED };
+        let ticks = end.zip(call.start).map(|(end, start)| end.ticks.saturating_sub(start));
+        self.line(
+            place.depth,
+            ticks,
+            &[self.trace.symbols.name(call.function), if end.is_some() { "();" } else { "() {" }],
+        );
+    }
+
+    fn exit(&mut self, place: Place, call: &Call) {
+        let ticks = call.start.map(|start| place.ticks.saturating_sub(start));
+        match call.mark {
+            _ if !self.shown => {}
+            FOLDED => {}
+            OPENED if !call.resumed && (ticks.is_some() || call.entry_only) => self.line(place.depth, ticks, &["}"]),
+            _ => self.line(place.depth, ticks, &["} /* ", self.trace.symbols.name(call.function), " */"]),
+        }
+    }
+}
+
+/// The duration column: a mark, a space, and microseconds in at most seven digits unless they need more.
+fn duration(text: &mut String, ns: Option<u64>) {
+    const WIDTH: usize = 14;
+    const MARKS: [char; 7] = [' ', '+', '!', '#', '*', '@', '$'];
+    let start = text.len();
+    if let Some(ns) = ns {
+        let mark = MARKS[(4..10).take_while(|&power| ns > 10u64.pow(power)).count()];
+        let (whole, decimals) = (ns / 1000, 7u32.saturating_sub((ns / 1000).max(1).ilog10() + 1).min(3));
+        let _ = match decimals {
+            0 => write!(text, "{mark} {whole} us "),
+            _ => write!(text, "{mark} {whole}.{:01$} us ", ns % 1000 / 10u64.pow(3 - decimals), decimals as usize),
+        };
+    }
+    text.extend(std::iter::repeat_n(' ', WIDTH.saturating_sub(text.len() - start)));
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn durations_are_laid_out_as_in_the_kernel() {
+        let rows = [
+            (None, "              "),
+            (Some(412), "  0.412 us    "),
+            (Some(10_000), "  10.000 us   "),
+            (Some(10_001), "+ 10.001 us   "),
+            (Some(104_300), "! 104.300 us  "),
+            (Some(1_000_001), "# 1000.001 us "),
+            (Some(12_345_678), "* 12345.67 us "),
+            (Some(123_456_789), "@ 123456.7 us "),
+            (Some(1_234_567_890), "$ 1234567 us  "),
+            (Some(123_456_789_000), "$ 123456789 us "),
+        ];
+        for (ns, expected) in rows {
+            let mut text = String::new();
+            super::duration(&mut text, ns);
+            assert_eq!(text, expected);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The words of one ring, in order and a block at a time, wherever they are kept.
+
+use crate::mapped::Ring;
+use elftrace_format::ring::Tag;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::Relaxed;
+use zerocopy::IntoBytes;
+
+pub enum Stream {
+    /// A ring that nobody writes any more.
+    Ring(Ring),
+    /// The pages of a ring that is still being written, so that every pass sees the same events.
+    Copied(Vec<Vec<u64>>),
+    /// Parts of a recording.
+    Recorded(Vec<Range<u64>>),
+}
+
+impl Stream {
+    pub fn of(ring: Ring, live: bool) -> Self {
+        if !live {
+            return Self::Ring(ring);
+        }
+        // Newest first: the writer overtakes the copy from the oldest end.
+        let mut blocks = vec![vec![dropped_word(&ring)]];
+        blocks.extend(ring.held().rev().map_while(|number| {
+            let mut words = Vec::new();
+            ring.copy(number, 1, &mut words).map(|_| words)
+        }));
+        blocks.reverse();
+        Self::Copied(blocks)
+    }
+
+    /// Replaces `words` with block `index`, which may be empty. Returns false past the last.
+    pub fn read(&self, file: &File, index: usize, words: &mut Vec<u64>) -> io::Result<bool> {
+        words.clear();
+        match self {
+            Self::Ring(ring) => match ring.held().nth(index) {
+                Some(number) => _ = ring.copy(number, 1, words),
+                None if index == ring.held().count() => words.push(dropped_word(ring)),
+                None => return Ok(false),
+            },
+            Self::Copied(blocks) if index < blocks.len() => words.extend(&blocks[index]),
+            Self::Recorded(parts) if index < parts.len() => {
+                words.resize(((parts[index].end - parts[index].start) / 8) as usize, 0);
+                file.read_exact_at(words.as_mut_bytes(), parts[index].start)?;
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
+/// What ends a ring's words: a full ring has no room to say how much it dropped.
+fn dropped_word(ring: &Ring) -> u64 {
+    Tag::Dropped.word(ring.header().dropped.load(Relaxed))
+}

@@ -1,0 +1,147 @@
+//! `info`: what was traced, and what was lost.
+
+use crate::decode::{Tasks, What};
+use crate::merge::Merged;
+use crate::{Error, Trace};
+use elftrace_format::filter::{Text, Tracer};
+use elftrace_format::trace::stopped;
+use serde::Serialize;
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Why a recording ends before its program did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[repr(u32)]
+pub enum Stop {
+    #[error("it reached its size limit")]
+    SizeLimit = stopped::SIZE_LIMIT,
+    #[error("the disk was nearly full")]
+    LowSpace = stopped::LOW_SPACE,
+    #[error("it could not be written")]
+    WriteFailed = stopped::WRITE_FAILED,
+}
+
+#[derive(Serialize)]
+pub struct ModuleSummary {
+    pub path: String,
+    /// Its functions that have a site, and those of them that were on.
+    pub sites: u64,
+    pub traced: u64,
+}
+
+#[derive(Serialize)]
+pub struct Summary {
+    pub events: u64,
+    pub lost: u64,
+    pub threads: u64,
+    pub processes: u64,
+    pub tracer: &'static str,
+    /// From the first event to the last.
+    pub duration_ns: u64,
+    /// The calls that `profile` counted.
+    pub counted_calls: u64,
+    /// Calls whose exits are missing because the runtime ran out of thunks.
+    pub untimed_calls: u64,
+    pub stopped: Option<Stop>,
+    /// Some process is still writing.
+    pub live: bool,
+    pub modules: Vec<ModuleSummary>,
+    /// The filter's text.
+    pub filter: Vec<String>,
+    #[serde(skip)]
+    pub(crate) tasks: Tasks,
+    #[serde(skip)]
+    pub(crate) last_ticks: u64,
+}
+
+impl Trace {
+    /// Programs with other filters can join a trace. This is the tracer that shows the most.
+    pub(crate) fn tracer(&self) -> Tracer {
+        let used = |tracer: &Tracer| self.symbols.images.values().any(|image| image.tracer == Some(*tracer));
+        [Tracer::FunctionGraph, Tracer::Function, Tracer::Profile].into_iter().find(used).unwrap_or(Tracer::Nop)
+    }
+
+    /// Each file that was traced, once however often it ran.
+    pub fn modules(&self) -> Vec<ModuleSummary> {
+        let mut seen = HashSet::new();
+        let modules = self.symbols.images.values().flat_map(|image| &image.modules);
+        let distinct = modules.filter(|module| seen.insert((&module.path, module.table.traceable)));
+        distinct
+            .map(|module| ModuleSummary {
+                path: module.path.clone(),
+                sites: module.table.traceable,
+                traced: module.stored.traced.into(),
+            })
+            .collect()
+    }
+
+    /// The calls that `profile` counted.
+    pub fn counted_calls(&self) -> u64 {
+        self.counters.iter().flat_map(|(_, counts)| counts).fold(0, |sum, &count| sum.saturating_add(count))
+    }
+}
+
+impl Summary {
+    pub fn of(trace: &Trace) -> Result<Self, Error> {
+        let (mut merged, mut events, mut lost) = (Merged::new(trace)?, 0, 0u64);
+        let (mut first_ticks, mut last_ticks) = (u64::MAX, 0);
+        while let Some(event) = merged.next()? {
+            match event.what {
+                What::Lost(count) => lost = lost.saturating_add(count),
+                What::Open(_) => {}
+                _ => {
+                    (events, first_ticks, last_ticks) =
+                        (events + 1, first_ticks.min(event.ticks), last_ticks.max(event.ticks))
+                }
+            }
+        }
+        let counters = || trace.counters.iter().map(|(counters, _)| counters);
+        let recorded = merged.tasks.all[1..].iter().map(|task| (task.pid, task.tid));
+        let threads: HashSet<_> = recorded.chain(counters().map(|counters| (counters.pid, counters.tid))).collect();
+        let started = trace.symbols.images.values().map(|image| image.stored.pid);
+        let processes: HashSet<_> = threads.iter().map(|&(pid, _)| pid).chain(started).collect();
+        let stopped = trace.header.stopped.load(Relaxed);
+        Ok(Self {
+            events,
+            lost,
+            threads: threads.len() as u64 + counters().map(|counters| u64::from(counters.later_threads)).sum::<u64>(),
+            processes: processes.len() as u64
+                + counters().map(|counters| u64::from(counters.later_processes)).sum::<u64>(),
+            tracer: trace.tracer().name(),
+            duration_ns: trace.duration(last_ticks.saturating_sub(first_ticks)),
+            counted_calls: trace.counted_calls(),
+            untimed_calls: trace.header.untimed.load(Relaxed),
+            stopped: [Stop::SizeLimit, Stop::LowSpace, Stop::WriteFailed]
+                .into_iter()
+                .find(|&stop| stop as u32 == stopped),
+            live: trace.live,
+            modules: trace.modules(),
+            filter: String::from_utf8_lossy(&trace.filter).lines().map(str::to_owned).collect(),
+            tasks: merged.tasks,
+            last_ticks,
+        })
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(out, "tracer:     {}{}", self.tracer, if self.live { " (still running)" } else { "" })?;
+        writeln!(out, "events:     {}\nlost:       {}", self.events, self.lost)?;
+        if self.counted_calls > 0 {
+            writeln!(out, "counted:    {} calls", self.counted_calls)?;
+        }
+        if self.untimed_calls > 0 {
+            writeln!(out, "untimed:    {} calls, after the thunks ran out", self.untimed_calls)?;
+        }
+        writeln!(out, "threads:    {}\nprocesses:  {}", self.threads, self.processes)?;
+        writeln!(out, "duration:   {}.{:06} s", self.duration_ns / 1_000_000_000, self.duration_ns / 1000 % 1_000_000)?;
+        self.stopped.iter().try_for_each(|stop| writeln!(out, "stopped:    early, as {stop}"))?;
+        for ModuleSummary { path, sites, traced } in &self.modules {
+            writeln!(out, "module:     {path}: {traced} of {sites} functions traced")?;
+        }
+        let mut lines = self.filter.iter().map(|line| line.trim().replace('\t', " ")).filter(|line| !line.is_empty());
+        lines.try_for_each(|line| writeln!(out, "filter:     {}", Text(line.as_bytes())))
+    }
+}

@@ -1,0 +1,163 @@
+//! Opens a trace, and sorts its chunks.
+
+use crate::Error;
+use crate::mapped::Ring;
+use crate::stream::Stream;
+use crate::symbols::Symbols;
+use elftrace_format::trace::{self, CHUNK_ALIGN, CHUNK_SIZE, Chunk, Counters, HEADER_SIZE, Header, kind, layout};
+use rustix::process::{Flock, FlockType, fcntl_getlk};
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+use zerocopy::{FromBytes, IntoBytes};
+
+/// The most that one chunk of words may hold.
+pub(crate) const MAX_WORDS_CHUNK: u64 = 16 << 20;
+
+pub struct Trace {
+    pub(crate) file: File,
+    pub(crate) header: Header,
+    pub(crate) symbols: Symbols,
+    pub(crate) streams: Vec<Stream>,
+    /// What `profile` counted, by site number.
+    pub(crate) counters: Vec<(Counters, Vec<u64>)>,
+    pub(crate) filter: Vec<u8>,
+    /// Some process is still writing.
+    pub(crate) live: bool,
+    /// Where a recording stops making sense. What comes before is read.
+    pub damaged_at: Option<u64>,
+}
+
+impl Trace {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        // Opening a FIFO must not wait for a writer.
+        let file = File::options().read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path)?;
+        let header = read_header(&file)?;
+        let live = fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).is_ok_and(|holder| holder.is_some());
+        let (chunks, damaged_at) = match header.layout {
+            layout::RECORDING => consecutive_chunks(&file, header.end.load(Relaxed))?,
+            _ => (
+                linked_chunks(&file, header.last_chunk.load(Relaxed), 0)?
+                    .into_iter()
+                    .map(|chunk| (chunk.id, chunk))
+                    .collect(),
+                None,
+            ),
+        };
+        let (symbols, streams, counters, filter) = Default::default();
+        let mut trace = Self { file, header, symbols, streams, counters, filter, live, damaged_at };
+        let mut recorded = BTreeMap::<u64, Vec<_>>::new();
+        for (offset, chunk) in chunks {
+            if chunk.kind == kind::WORDS {
+                recorded.entry(chunk.id).or_default().push(offset + CHUNK_SIZE..offset + CHUNK_SIZE + chunk.size);
+            } else {
+                trace.add(offset, &chunk)?.ok_or(Error::Damaged(offset))?;
+            }
+        }
+        trace.streams.extend(recorded.into_values().map(Stream::Recorded));
+        Ok(trace)
+    }
+
+    /// `None` if the chunk makes no sense.
+    fn add(&mut self, offset: u64, chunk: &Chunk) -> io::Result<Option<()>> {
+        let body = || read_body(&self.file, offset, chunk);
+        Ok(match chunk.kind {
+            kind::FILTER => Some(self.filter = body()?),
+            kind::TABLE => self.symbols.add_table(chunk.id, &body()?),
+            kind::IMAGE => self.symbols.add_image(chunk.id, &body()?),
+            kind::MODULE => self.symbols.add_module(&body()?),
+            kind::RING if offset == chunk.id => {
+                Ring::map(&self.file, chunk, false)?.map(|ring| self.streams.push(Stream::of(ring, self.live)))
+            }
+            kind::COUNTERS => Counters::read_from_prefix(&body()?).ok().map(|(counters, counts)| {
+                self.counters
+                    .push((counters, counts.as_chunks().0.iter().map(|count| u64::from_ne_bytes(*count)).collect()));
+            }),
+            _ => Some(()),
+        })
+    }
+
+    /// The nanoseconds that some ticks take.
+    pub(crate) fn duration(&self, ticks: u64) -> u64 {
+        ((u128::from(ticks) * u128::from(self.header.tick_length.load(Relaxed))) >> 32) as u64
+    }
+
+    /// `CLOCK_MONOTONIC` at a reading of the clock.
+    pub(crate) fn time(&self, ticks: u64) -> u64 {
+        let since_start = self.duration(ticks.saturating_sub(self.header.start_ticks.load(Relaxed)));
+        self.header.start_ns.load(Relaxed).saturating_add(since_start)
+    }
+}
+
+fn read_value<T: FromBytes + IntoBytes>(file: &File, offset: u64) -> io::Result<T> {
+    let mut value = T::new_zeroed();
+    file.read_exact_at(value.as_mut_bytes(), offset).map(|()| value)
+}
+
+pub(crate) fn read_body(file: &File, offset: u64, chunk: &Chunk) -> io::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    body.try_reserve_exact(chunk.size as usize)?;
+    body.resize(chunk.size as usize, 0);
+    file.read_exact_at(&mut body, offset + CHUNK_SIZE).map(|()| body)
+}
+
+/// Whether `file` starts as a trace of any version does.
+pub(crate) fn has_magic(file: &File) -> io::Result<bool> {
+    match read_value::<[u8; 8]>(file, 0) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::NotSeekable) => Ok(false),
+        start => Ok(trace::MAGIC == start?),
+    }
+}
+
+fn read_header(file: &File) -> Result<Header, Error> {
+    if !has_magic(file)? {
+        return Err(Error::NotATrace);
+    }
+    let header: Header = read_value(file, 0).or(Err(Error::Damaged(file.metadata()?.len())))?;
+    match (header.byte_order, header.version, header.layout) {
+        (order, ..) if order == trace::BYTE_ORDER.swap_bytes() => Err(Error::OtherByteOrder),
+        (trace::BYTE_ORDER, version, _) if version > trace::VERSION => Err(Error::NewerFormat(version)),
+        (trace::BYTE_ORDER, trace::VERSION, layout::RINGS | layout::DRAINED_RINGS | layout::RECORDING) => Ok(header),
+        _ => Err(Error::Damaged(trace::MAGIC.len() as u64)),
+    }
+}
+
+/// The chunk at `offset`, if all of it is within the file's `len` bytes.
+fn whole_chunk(file: &File, offset: u64, len: u64) -> io::Result<Option<Chunk>> {
+    let Some(room) = len.checked_sub(offset.saturating_add(CHUNK_SIZE)) else { return Ok(None) };
+    let chunk: Chunk = read_value(file, offset)?;
+    Ok((offset.is_multiple_of(CHUNK_ALIGN) && chunk.kind != 0 && chunk.size <= room).then_some(chunk))
+}
+
+/// The chunks of a file of rings that were linked in after `known`, up to `last`. Oldest first.
+pub(crate) fn linked_chunks(file: &File, last: u64, known: u64) -> Result<Vec<Chunk>, Error> {
+    let (len, mut chunks, mut seen) = (file.metadata()?.len(), Vec::new(), HashSet::new());
+    let (mut offset, mut total) = (last, 0);
+    while offset != known {
+        let chunk = whole_chunk(file, offset, len)?.filter(|chunk| chunk.id == offset && seen.insert(offset));
+        // Chunks do not overlap, which also bounds the work that a damaged file can ask for.
+        let chunk = chunk.filter(|chunk| total + chunk.size <= len).ok_or(Error::Damaged(offset.min(len)))?;
+        (offset, total) = (chunk.previous, total + chunk.size);
+        chunks.push(chunk);
+    }
+    chunks.reverse();
+    Ok(chunks)
+}
+
+/// A chunk, and its offset.
+type Placed = (u64, Chunk);
+
+/// The chunks of a recording, and where they stop if that is before `end`. Past it, a write may have been cut short.
+fn consecutive_chunks(file: &File, end: u64) -> io::Result<(Vec<Placed>, Option<u64>)> {
+    let (len, mut chunks, mut offset) = (file.metadata()?.len(), Vec::new(), HEADER_SIZE);
+    while let Some(chunk) =
+        whole_chunk(file, offset, len)?.filter(|chunk| chunk.kind != kind::WORDS || chunk.size <= MAX_WORDS_CHUNK)
+    {
+        chunks.push((offset, chunk));
+        offset = (offset + CHUNK_SIZE + chunk.size).next_multiple_of(CHUNK_ALIGN);
+    }
+    Ok((chunks, (offset < end).then_some(offset.min(len))))
+}
