@@ -1,1 +1,79 @@
-fn main() {}
+//! The `elftrace` program: arguments in, messages and a status out.
+
+mod args;
+mod child;
+mod elf;
+mod failure;
+mod install;
+mod program;
+mod record;
+
+use args::{Arguments, Command, View};
+use clap::Parser;
+use elftrace_analysis::{Error, Report, Summary, Trace};
+use failure::{About, Failure, say};
+use serde::Serialize;
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    run(Arguments::parse().command).unwrap_or_else(|failure| match failure {
+        // Whoever read the output has seen enough.
+        Failure::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        failure => {
+            say(failure);
+            ExitCode::FAILURE
+        }
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode, Failure> {
+    match command {
+        Command::Sites { file, json } => print(&elf::sites(&file)?, json)?,
+        Command::Rewrite { file, output } => elf::rewrite(&file, output.as_ref().unwrap_or(&file))?,
+        Command::Record(arguments) => return record::record(&arguments),
+        Command::Show { trace, last } => {
+            let mut out = BufWriter::new(io::stdout().lock());
+            read(&trace.path, |trace| {
+                elftrace_analysis::show(trace, last, &mut out)?;
+                out.flush().map_err(Error::Output)
+            })?;
+        }
+        Command::Report(View { trace, json }) => {
+            let report = read(&trace.path, Report::of)?;
+            print(&report, json)?;
+            if report.lost > 0 && !json {
+                say(format_args!(
+                    "{}: warning: {} lost events are not in these figures",
+                    trace.path.display(),
+                    report.lost
+                ));
+            }
+        }
+        Command::Info(View { trace, json }) => print(&read(&trace.path, Summary::of)?, json)?,
+        Command::InstallRuntime { prefix, destdir } => install::install(&prefix, destdir.as_deref())?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn read<T>(path: &Path, view: impl FnOnce(&Trace) -> Result<T, Error>) -> Result<T, Failure> {
+    let trace = Trace::open(path).about(path)?;
+    if let Some(offset) = trace.damaged_at {
+        say(format_args!("{}: warning: {}; reading what comes before", path.display(), Error::Damaged(offset)));
+    }
+    match view(&trace) {
+        Err(Error::Output(error)) => Err(Failure::Output(error)),
+        result => result.about(path),
+    }
+}
+
+fn print(view: &(impl Display + Serialize), json: bool) -> Result<(), Failure> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let written = match json {
+        true => serde_json::to_writer(&mut out, view).map_err(io::Error::from).and_then(|()| writeln!(out)),
+        false => write!(out, "{view}"),
+    };
+    written.and_then(|()| out.flush()).map_err(Failure::Output)
+}

@@ -1,0 +1,113 @@
+//! The command line.
+
+use clap::{Args, Parser, Subcommand};
+use elftrace_format::trace::DEFAULT_PATH;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// ftrace for Linux programs.
+#[derive(Parser)]
+#[command(version, after_help = "A rewritten program traces itself when run as: ELFTRACE_FILTER=filter.txt ./program")]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List each function's trace site, or why it has none
+    Sites {
+        /// A program, library, object or archive
+        file: PathBuf,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Make a linked program traceable
+    Rewrite {
+        file: PathBuf,
+        /// Write here, and not in place
+        #[arg(short, long, value_name = "OUT")]
+        output: Option<PathBuf>,
+    },
+    /// Run a program and record all its events
+    Record(Record),
+    /// Print a trace as ftrace does
+    Show {
+        #[command(flatten)]
+        trace: TracePath,
+        /// Only the last N events, then each thread's open calls
+        #[arg(long, value_name = "N")]
+        last: Option<u64>,
+    },
+    /// Print the calls and times of each function
+    Report(View),
+    /// Say what was traced, and what was lost
+    Info(View),
+    /// Install libelftrace.a, elftrace.h and elftrace.pc
+    InstallRuntime {
+        /// Such as /usr/local
+        prefix: PathBuf,
+        /// Put the files under this folder, to be moved to PREFIX later
+        #[arg(long, value_name = "DIR")]
+        destdir: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct TracePath {
+    /// Written by `record` or by the program itself
+    #[arg(value_name = "TRACE", default_value = DEFAULT_PATH)]
+    pub path: PathBuf,
+}
+
+#[derive(Args)]
+pub struct View {
+    #[command(flatten)]
+    pub trace: TracePath,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Record {
+    /// Where the trace goes
+    #[arg(short, long, value_name = "TRACE", default_value = DEFAULT_PATH)]
+    pub output: PathBuf,
+    /// What to trace [default: every site]
+    #[arg(short = 'f', long)]
+    pub filter_file: Option<PathBuf>,
+    /// A filter line, applied after the file's
+    #[arg(short = 'F', long = "filter", value_name = "LINE")]
+    pub lines: Vec<String>,
+    /// Stop recording at this size; the program runs on
+    #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = parse_size)]
+    pub size_limit: u64,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+/// Bytes, with K, M, G or T for powers of 1024.
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let upper = text.trim().to_ascii_uppercase();
+    let (digits, unit) = upper.split_at(upper.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(upper.len()));
+    let unit = unit.trim_start();
+    let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(unit);
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == unit);
+    let size = digits.parse::<u64>().ok().zip(power).and_then(|(number, power)| number.checked_mul(1 << (10 * power)));
+    size.filter(|&size| size >= 64 << 10).ok_or("give a whole number from 64K up, such as 500M or 20G")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn sizes_read_as_people_write_them() {
+        let rows = [("65536", Some(65536)), ("2m", Some(2 << 20)), ("1 GiB", Some(1 << 30)), ("64KB", Some(65536))];
+        let refused = ["", "1K", "1.5G", "-1", "5X", "99999999999T"].map(|text| (text, None));
+        for (text, expected) in rows.into_iter().chain(refused) {
+            assert_eq!(super::parse_size(text).ok(), expected, "{text}");
+        }
+    }
+}

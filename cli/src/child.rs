@@ -1,0 +1,71 @@
+//! Makes `record` transparent to signals: those sent to it reach the program, and it ends as the program did.
+
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, c_void, siginfo_t};
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// `SIGCHLD` only cuts a sleep short.
+const HANDLED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD];
+
+static CHILD: AtomicI32 = AtomicI32::new(0);
+
+extern "C" fn pass_on(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
+    let child = CHILD.load(Relaxed);
+    // SAFETY: the kernel passes a valid `info`, and `kill` is safe in a handler. The code that we interrupt may be
+    // about to read `errno`.
+    unsafe {
+        // What a terminal sends has reached the program already.
+        if signal != SIGCHLD && (*info).si_code <= 0 && child != 0 && (*info).si_pid() != child {
+            let errno = *libc::__errno_location();
+            libc::kill(child, signal);
+            *libc::__errno_location() = errno;
+        }
+    }
+}
+
+pub fn spawn(mut command: Command) -> io::Result<Child> {
+    // SAFETY: the sets and actions are plain data, and the closure makes only a call that is safe after a fork.
+    unsafe {
+        // Signals wait until there is a handler and a child to pass them to. The child starts with the old mask.
+        let (mut held, mut before) = std::mem::zeroed();
+        HANDLED.iter().for_each(|&signal| _ = libc::sigaddset(&raw mut held, signal));
+        libc::sigprocmask(libc::SIG_BLOCK, &raw const held, &raw mut before);
+        // With this ignored, the child's status would be thrown away.
+        let on_child = libc::signal(SIGCHLD, libc::SIG_DFL);
+        command.pre_exec(move || {
+            libc::signal(SIGCHLD, on_child);
+            libc::sigprocmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut());
+            Ok(())
+        });
+        let child = command.spawn().inspect(|child| {
+            CHILD.store(child.id() as i32, Relaxed);
+            let mut action: libc::sigaction = std::mem::zeroed();
+            (action.sa_sigaction, action.sa_flags) =
+                (pass_on as *const () as usize, libc::SA_SIGINFO | libc::SA_RESTART);
+            HANDLED.iter().for_each(|&signal| _ = libc::sigaction(signal, &raw const action, std::ptr::null_mut()));
+        });
+        libc::sigprocmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut());
+        child
+    }
+}
+
+/// The child's status, if it has ended. Its ID may then go to another process, so nothing is passed on any more.
+pub fn poll(child: &mut Child) -> io::Result<Option<ExitStatus>> {
+    Ok(child.try_wait()?.inspect(|_| CHILD.store(0, Relaxed)))
+}
+
+/// Dies of the signal that killed the program, or returns its exit code.
+pub fn end_like(status: ExitStatus) -> ExitCode {
+    if let Some(signal) = status.signal() {
+        // SAFETY: no pointers. A core file of ours would overwrite the program's.
+        unsafe {
+            libc::prctl(libc::PR_SET_DUMPABLE, 0);
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}

@@ -1,0 +1,70 @@
+//! `record`: checks the filter, runs the program, and says how it went.
+
+use crate::args::Record;
+use crate::failure::{About, Failure, say};
+use crate::{child, program};
+use elftrace_analysis::{Recorded, Recorder, Stop, Trace};
+use elftrace_format::filter::{MAX_TEXT, Settings};
+use elftrace_format::trace::{FILTER_VARIABLE, OUT_VARIABLE};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::process::ExitCode;
+
+pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
+    let (output, name) = (&arguments.output, Path::new(&arguments.command[0]));
+    let filter = filter(arguments)?;
+    let mut command = program::command(name.as_os_str())?;
+    let mut recorder = Recorder::create(output, &filter, arguments.size_limit).about(output)?;
+    command.args(&arguments.command[1..]).env(FILTER_VARIABLE, recorder.address()).env_remove(OUT_VARIABLE);
+    let mut child = child::spawn(command).about(name)?;
+
+    let mut announced = false;
+    let mut announce = |stopped: Option<Stop>| {
+        if let Some(stop) = stopped.filter(|_| !std::mem::replace(&mut announced, true)) {
+            let hint = if stop == Stop::SizeLimit { "; trace fewer functions, or raise --size-limit" } else { "" };
+            say(format_args!("{}: recording stopped, as {stop}{hint}", output.display()));
+        }
+    };
+    let status = loop {
+        announce(recorder.step().about(output)?);
+        if let Some(status) = child::poll(&mut child).about(name)? {
+            break status;
+        }
+    };
+    let recorded = recorder.finish().about(output)?;
+    announce(recorded.stopped);
+    say(closing_line(output, &recorded));
+    Ok(child::end_like(status))
+}
+
+/// The file's text, then the lines from the command line, each checked under its own name.
+fn filter(arguments: &Record) -> Result<Vec<u8>, Failure> {
+    let mut text = Vec::new();
+    if let Some(path) = &arguments.filter_file {
+        File::open(path).and_then(|file| file.take(MAX_TEXT as u64 + 1).read_to_end(&mut text)).about(path)?;
+        Settings::read(&text).about(path)?;
+        if text.len() > MAX_TEXT {
+            return Err("too large for a filter").about(path);
+        }
+    }
+    for line in &arguments.lines {
+        Settings::read(line.as_bytes()).about(format!("-F {line:?}").as_ref())?;
+        text.extend(text.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
+        text.extend(line.bytes());
+    }
+    Ok(text)
+}
+
+fn closing_line(output: &Path, recorded: &Recorded) -> String {
+    // The program may have removed the file.
+    let trace = Trace::open(output).ok();
+    let modules = trace.iter().flat_map(Trace::modules);
+    let (traced, sites) =
+        modules.fold((0, 0), |(traced, sites), module| (traced + module.traced, sites + module.sites));
+    let amount = match trace.as_ref().map_or(0, Trace::counted_calls) {
+        0 => format!("{} events", recorded.events),
+        calls => format!("{calls} calls counted"),
+    };
+    format!("{traced} of {sites} functions traced, {amount}, {} lost; wrote {}", recorded.lost, output.display())
+}
