@@ -196,8 +196,8 @@ impl<'a> Draft<'a> {
     /// Places what is not loaded, which settles every offset.
     pub fn finish(mut self) -> Result<Plan<'a>, Error> {
         let input = self.input;
-        if self.sections.len() >= usize::from(elf::SHN_LORESERVE) || self.segments.len() >= usize::from(elf::PN_XNUM) {
-            return Err(Error::Unsupported("it has too many sections or segments"));
+        if self.sections.len() >= usize::from(elf::SHN_LORESERVE) {
+            return Err(Error::Unsupported("it has too many sections"));
         }
         let grown: Vec<usize> = (1..input.sections.len())
             .filter(|&index| self.sections[index].data.len() != input.sections[index].data.len())

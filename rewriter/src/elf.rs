@@ -26,10 +26,6 @@ impl Section<'_> {
         self.header.sh_flags.contains(elf::SHF_ALLOC)
     }
 
-    pub fn addresses(&self) -> Range<u64> {
-        self.header.sh_addr..self.header.sh_addr + self.header.sh_size
-    }
-
     pub fn file_range(&self) -> Range<u64> {
         self.header.sh_offset..self.header.sh_offset + self.data.len() as u64
     }

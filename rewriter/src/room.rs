@@ -65,6 +65,10 @@ impl Room {
     pub fn find(program: &Elf, page_size: u64, added: usize) -> Result<Self, Error> {
         let first = program.loads().next().filter(|first| first.p_offset == 0 && first.p_vaddr % page_size == 0);
         let first = first.ok_or(Error::Unsupported("its ELF header is not in its first segment"))?;
+        // Most kernels will not start a program with more than a page of them.
+        if Self::empty(program, 0, added).headers_size > page_size {
+            return Err(Error::Unsupported("it has too many segments"));
+        }
         Self::in_place(program, first, page_size, added)
             .or_else(|error| Self::below(program, first, page_size, added).ok_or(error))
     }
@@ -175,7 +179,11 @@ impl Room {
             }
         }
         for (section, linked) in draft.sections.iter_mut().zip(&input.sections) {
-            if let Some(offset) = slid(linked.header.sh_offset).filter(|_| !linked.data.is_empty()) {
+            // `strip` warns of an empty section that is left among the headers.
+            let is_buried = linked.is_loaded() && (base + 1..base + self.end).contains(&linked.header.sh_addr);
+            let offset =
+                if linked.data.is_empty() { is_buried.then_some(self.end) } else { slid(linked.header.sh_offset) };
+            if let Some(offset) = offset {
                 (section.header.sh_offset, section.header.sh_addr) = (offset, base + offset);
             }
         }

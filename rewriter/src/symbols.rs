@@ -34,7 +34,8 @@ pub fn update(draft: &mut Draft, added: &[Added]) -> Result<(), Error> {
 fn follow_section(draft: &Draft, symbol: &mut Sym) {
     let Some(index) = symbol.st_shndx.index().map(usize::from) else { return };
     // Linkers also tie symbols that lie outside every section, like `__ehdr_start`, to one nearby.
-    if let Some(linked) = draft.input.sections.get(index).filter(|linked| linked.addresses().contains(&symbol.st_value))
+    if let Some(linked) = draft.input.sections.get(index)
+        && (linked.header.sh_addr..=linked.header.sh_addr + linked.header.sh_size).contains(&symbol.st_value)
     {
         symbol.st_value = symbol.st_value - linked.header.sh_addr + draft.sections[index].header.sh_addr;
     }
