@@ -1,0 +1,43 @@
+PREFIX ?= /usr/local
+CARGO ?= cargo
+BIN = $(or $(CARGO_TARGET_DIR),target)/release
+
+.PHONY: all demo setup test lint golden bench install clean
+
+all:
+	$(CARGO) build --release --locked -p elftrace -p recordmcount
+
+# Traces the bundled example and prints its graph.
+demo: all
+	$(CC) -O2 -pg -mfentry examples/words.c -o $(BIN)/words
+	$(BIN)/elftrace rewrite $(BIN)/words
+	ELFTRACE_FILTER=examples/filter.txt ELFTRACE_OUT=$(BIN)/words.trace $(BIN)/words
+	$(BIN)/elftrace show $(BIN)/words.trace
+
+# Installs the compilers and tools that the tests and the benchmark need.
+setup:
+	.ci/install-tools
+
+test:
+	$(CARGO) test --workspace --locked
+
+lint:
+	$(CARGO) fmt --check
+	$(CARGO) clippy --all-targets --locked -- -D warnings
+	shellcheck .ci/run .ci/install-tools
+	$(CC) -Wall -Wextra -Werror -fsyntax-only examples/*.c $(filter-out %/queries.c,$(wildcard bench/programs/*.c))
+
+# Rewrites the golden files from what the programs print now.
+golden:
+	INSTA_UPDATE=always $(CARGO) test --workspace --locked
+
+bench:
+	$(CARGO) build --release --locked -p elftrace -p recordmcount -p elftrace-bench
+	$(BIN)/elftrace-bench
+
+install: all
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BIN)/elftrace $(BIN)/recordmcount
+	$(BIN)/elftrace install-runtime "$(PREFIX)" $(if $(DESTDIR),--destdir "$(DESTDIR)")
+
+clean:
+	$(CARGO) clean

@@ -1,0 +1,86 @@
+//! What tracing costs apart from the time of a call: instructions while off, space, and the time to start.
+
+use crate::programs::Workload;
+use crate::shell::Shell;
+use crate::verdict;
+use anyhow::{Result, ensure};
+use std::fmt::Write;
+use std::process::Command;
+use std::time::Instant;
+
+const SITES: usize = 50_000;
+/// About the mean of a large C++ program. It decides how many pages of code have to be copied.
+const FUNCTION_BYTES: usize = 200;
+
+pub fn print(shell: &Shell, workloads: &[Workload]) -> Result<()> {
+    eprintln!("counting instructions and bytes");
+    println!(
+        "\n### Footprint\n\n| {:52} | {:>10} | {:11} |\n|{:-<54}|-----------:|-------------|",
+        "Case", "Measured", "Target", ""
+    );
+    // Judged as shown.
+    let row = |title: &str, measured: f64, decimals: usize, most: f64| {
+        let shown = format!("{measured:.decimals$}");
+        let target = format!("{most}: {}", verdict(shown.parse().unwrap_or(measured), most));
+        println!("| {title:52} | {shown:>10} | {target:11} |");
+    };
+    for workload in workloads {
+        row(
+            &format!("Instructions added to a call while off, {}", workload.name),
+            instructions_while_off(shell, workload)?,
+            2,
+            1.0,
+        );
+    }
+    for workload in workloads {
+        row(&format!("Bytes of ring an event, {}", workload.name), ring_bytes(shell, workload)?, 1, 8.0);
+    }
+    let code = shell.number("size -A tiny-elftrace | awk '$1 == \".elftrace.text\" { print $2 }'")?;
+    row("KiB of code added to a program", code / 1024.0, 1, 64.0);
+    row("Milliseconds to start with 50,000 sites on", start_ms(shell)?, 1, 20.0);
+    Ok(())
+}
+
+/// Over the compiler's own code, without `-pg`. The difference of two runs and one leaves the start out.
+fn instructions_while_off(shell: &Shell, workload: &Workload) -> Result<f64> {
+    let command = |form, runs| format!("./{}-{form} {} {runs}", workload.name, workload.size / 10);
+    let instructions = |form, runs| {
+        let count = "valgrind --tool=callgrind --callgrind-out-file=/dev/null";
+        shell.number(&format!("{count} {} 2>&1 | sed -n 's/.*Collected : //p'", command(form, runs)))
+    };
+    let one_run = |form| anyhow::Ok(instructions(form, 2)? - instructions(form, 1)?);
+    let calls = shell.calls(&command("elftrace", 2))? - shell.calls(&command("elftrace", 1))?;
+    Ok((one_run("elftrace")? - one_run("gcc")?) / calls)
+}
+
+/// The default ring, over the events that it holds when full.
+fn ring_bytes(shell: &Shell, workload: &Workload) -> Result<f64> {
+    let Workload { name, size, .. } = workload;
+    shell.run(&format!(
+        "echo overwrite=0 > filter; ELFTRACE_FILTER=filter ELFTRACE_OUT=$MEMORY/t ./{name}-elftrace {size} 1"
+    ))?;
+    ensure!(shell.info("$MEMORY/t", "lost")? > 0.0, "the ring did not fill");
+    Ok(4096.0 * 1024.0 / shell.info("$MEMORY/t", "events")?)
+}
+
+/// The whole run of a program that returns at once, with the trace on disk. The median of 21.
+fn start_ms(shell: &Shell) -> Result<f64> {
+    let mut source = String::from(".section .note.GNU-stack\n.text\n.globl main\n");
+    for name in (1..SITES).map(|number| format!("module_{}_function_{number}", number % 97)).chain(["main".into()]) {
+        write!(source, ".type {name},@function\n{name}: call __fentry__\nxor %eax,%eax\nret\n.size {name},.-{name}\n")?;
+        writeln!(source, ".fill {}, 1, 0xcc", FUNCTION_BYTES - 8)?;
+    }
+    std::fs::write(shell.folder.join("many.s"), source)?;
+    shell.run("gcc many.s -o many; elftrace rewrite many; : > filter")?;
+    let mut times = Vec::new();
+    for _ in 0..21 {
+        let mut command = Command::new(shell.folder.join("many"));
+        command.current_dir(&shell.folder).env("ELFTRACE_FILTER", "filter").env("ELFTRACE_OUT", "t");
+        let start = Instant::now();
+        ensure!(command.status()?.success(), "the program failed");
+        times.push(start.elapsed());
+    }
+    shell.run(&format!("elftrace info t | grep '{SITES} of {SITES} functions traced'; rm t"))?;
+    times.sort();
+    Ok(times[times.len() / 2].as_secs_f64() * 1e3)
+}

@@ -1,0 +1,54 @@
+//! Runs command lines in the benchmark's folder.
+
+use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use tempfile::TempDir;
+
+pub struct Shell {
+    /// Under `target`, so that what was compiled serves the next run too.
+    pub folder: PathBuf,
+    programs: PathBuf,
+    memory: TempDir,
+}
+
+impl Shell {
+    pub fn new() -> Result<Self> {
+        let programs = std::env::current_exe()?.parent().context("no folder")?.to_owned();
+        let folder = programs.join("bench");
+        std::fs::create_dir_all(&folder)?;
+        Ok(Self { folder, programs, memory: tempfile::tempdir_in("/dev/shm")? })
+    }
+
+    /// Runs `line` with `elftrace` on the path, our sources in `$SOURCES` and a folder on tmpfs in `$MEMORY`.
+    pub fn run(&self, line: &str) -> Result<String> {
+        let output = Command::new("timeout")
+            .args(["900", "prlimit", "--fsize=4000000000", "bash", "-eo", "pipefail", "-c", line])
+            .current_dir(&self.folder)
+            .env("PATH", format!("{}:{}", self.programs.display(), std::env::var("PATH")?))
+            .env("SOURCES", Path::new(env!("CARGO_MANIFEST_DIR")).join("programs"))
+            .env("MEMORY", self.memory.path())
+            .env_remove("ELFTRACE_FILTER")
+            .output()?;
+        ensure!(output.status.success(), "{line}: {}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// Runs a line that prints one number.
+    pub fn number(&self, line: &str) -> Result<f64> {
+        let text = self.run(line)?;
+        text.trim().parse().with_context(|| format!("{line}: printed {text:?}"))
+    }
+
+    /// A number in what `elftrace info` says of `trace`.
+    pub fn info(&self, trace: &str, key: &str) -> Result<f64> {
+        let info: serde_json::Value = serde_json::from_str(&self.run(&format!("elftrace info --json {trace}"))?)?;
+        info[key].as_f64().with_context(|| format!("no {key} in {info}"))
+    }
+
+    /// The calls that `command`, a rewritten program, makes.
+    pub fn calls(&self, command: &str) -> Result<f64> {
+        self.run(&format!("elftrace record -o $MEMORY/counts -F current_tracer=profile -- {command}"))?;
+        self.info("$MEMORY/counts", "counted_calls")
+    }
+}
