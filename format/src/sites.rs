@@ -140,6 +140,7 @@ impl<'a> Record<'a> {
     }
 
     /// The record that `bytes` starts with.
+    #[inline]
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
         let (header, _) = Header::read_from_prefix(bytes).ok()?;
         let header_size = usize::from(header.header_size);
@@ -172,7 +173,7 @@ impl Placed<'_> {
 pub struct Damaged(pub usize);
 
 /// The records of `table`, in order. A damaged one ends them.
-pub fn records(table: &[u8]) -> impl Iterator<Item = Result<Placed<'_>, Damaged>> {
+pub fn records(table: &[u8]) -> impl Iterator<Item = Result<Placed<'_>, Damaged>> + Clone {
     let mut offset = 0;
     core::iter::from_fn(move || {
         while table.get(offset..)?.starts_with(&[0; ALIGN]) {

@@ -1,7 +1,7 @@
 //! Memory for the work at start, with no heap.
 
 use crate::arch::PAGE;
-use crate::sys::{Errno, File, Result, reserve, syscall};
+use crate::sys::{Errno, File, Result, populate, reserve, syscall};
 use linux_raw_sys::errno::EFBIG;
 use linux_raw_sys::general::__NR_munmap;
 
@@ -17,8 +17,13 @@ impl<T: Copy> Array<T> {
         Ok(Self { start: reserve(capacity * size_of::<T>())? as *mut T, len: 0, capacity })
     }
 
+    /// For an array that is going to be full: one call faults its pages in faster than touching each does.
+    pub fn to_fill(capacity: usize) -> Result<Self> {
+        Self::new(capacity).inspect(|array| _ = populate(array.start as usize, capacity * size_of::<T>()))
+    }
+
     pub fn filled(len: usize, value: T) -> Result<Self> {
-        let mut array = Self::new(len)?;
+        let mut array = Self::to_fill(len)?;
         (0..len).for_each(|_| array.push(value));
         Ok(array)
     }

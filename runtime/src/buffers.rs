@@ -4,6 +4,7 @@
 //! buffers, and takes over one whose owner is gone. That bounds the file by the threads alive at one time.
 
 use crate::arch::PAGE;
+use crate::open_calls::MAX_RUN;
 use crate::start::Session;
 use crate::sys::{self, Errno, File, Result};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -57,7 +58,7 @@ impl Shape {
         }
         // A page is lost at a time, so keep it a small part of the ring. A large one spreads the cost of turning it.
         let bytes = u64::from(buffer_size_kb.max(4)) << 10;
-        let page = 1 << (bytes / 16).clamp(1 << 10, 32 << 10).ilog2();
+        let page = 1 << (bytes / 16).clamp(1 << 10, 8 * MAX_RUN as u64).ilog2();
         let pages = bytes / page;
         Self { kind: kind::RING, size: PAGES_OFFSET - CHUNK_SIZE + pages * page, page_words: page / 8, pages }
     }

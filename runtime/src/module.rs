@@ -2,11 +2,11 @@
 
 use crate::array::Array;
 use crate::message::say;
-use crate::sys::{self, File};
+use crate::sys::File;
 use core::fmt;
 use elftrace_format::filter::{Nearest, Pattern, Text, glob};
 use elftrace_format::ring::MAX_SITE;
-use elftrace_format::sites::{self, Record};
+use elftrace_format::sites::{self, Placed, Record};
 use linux_raw_sys::general::O_RDONLY;
 
 /// The files that the process has mapped. Empty where there is no `/proc`.
@@ -39,22 +39,22 @@ pub fn name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
-pub struct Functions {
-    pub records: Array<Record<'static>>,
-    /// Where each is in memory.
-    pub entries: Array<usize>,
-}
+/// A site table.
+pub struct Functions(pub &'static [u8]);
 
 impl Functions {
-    /// The functions up to the first damaged record, and as many as an event can name.
-    pub fn read(table: &'static [u8]) -> sys::Result<Self> {
-        let most = (table.len() / size_of::<sites::Header>()).min(MAX_SITE as usize);
-        let mut functions = Self { records: Array::new(most)?, entries: Array::new(most)? };
-        for placed in sites::records(table).map_while(Result::ok).take(most) {
-            functions.records.push(placed.record);
-            functions.entries.push(placed.entry(table.as_ptr() as u64) as usize);
-        }
-        Ok(functions)
+    /// Up to the first damaged record, and as many as an event can name.
+    fn placed(&self) -> impl Iterator<Item = Placed<'static>> + Clone {
+        sites::records(self.0).map_while(Result::ok).take(MAX_SITE as usize)
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Record<'static>> + Clone {
+        self.placed().map(|placed| placed.record)
+    }
+
+    /// Each function's record, and where the function is in memory.
+    pub fn with_entries(&self) -> impl Iterator<Item = (Record<'static>, usize)> {
+        self.placed().map(|placed| (placed.record, placed.entry(self.0.as_ptr() as u64) as usize))
     }
 
     /// Warns that `pattern`, on `line` of the filter, matches nothing in the program `module`.
@@ -70,7 +70,7 @@ impl Functions {
                 ("loaded module", wanted)
             }
             _ => {
-                self.records.iter().filter(|record| record.is_site()).for_each(|record| nearest.offer(record.name));
+                self.records().filter(|record| record.is_site()).for_each(|record| nearest.offer(record.name));
                 ("traceable function", pattern.function)
             }
         };

@@ -3,9 +3,48 @@
 //! Without this, a ring that has wrapped could not say that the program died in `main`, then `serve`, then `handle`.
 //! A call is open if no later event was as high on the stack. Only the trace suffers where that is wrong.
 
-use elftrace_format::ring::{Action, Event, OpenCall, STACK_SHIFT};
+use crate::arch;
+use elftrace_format::ring::{Action, Event, OTHER, OpenCall, STACK_SHIFT, STACK_SLOTS};
 
 const CAPACITY: usize = 256;
+/// Every event passes through here, so they are looked at this many at a time.
+const BLOCK: usize = 64;
+/// The longest [`Run`].
+pub const MAX_RUN: usize = 4096;
+
+fn height(word: u64) -> i16 {
+    (word >> STACK_SHIFT) as i16
+}
+
+/// Events of functions that follow each other with no other word between them.
+pub struct Run<'a> {
+    pub events: &'a [u64],
+    /// The highest stack bits in each block.
+    highest: [i16; MAX_RUN / BLOCK],
+}
+
+impl<'a> Run<'a> {
+    /// The run that `words` starts with, which may be empty.
+    pub fn find(words: &'a [u64]) -> Self {
+        let (mut len, mut highest) = (0, [0; MAX_RUN / BLOCK]);
+        for (block, highest) in words.chunks(BLOCK).zip(&mut highest) {
+            // A zero word has the lowest bits there are, and every other word the highest.
+            let mut events = block;
+            *highest = match block.try_into().map(arch::stack_bits_range::<BLOCK>) {
+                Ok((1.., high)) if high < STACK_SLOTS as i16 => high,
+                _ => {
+                    events = &block[..block.iter().take_while(|word| (1..OTHER).contains(word)).count()];
+                    events.iter().map(|&word| height(word)).fold(0, i16::max)
+                }
+            };
+            len += events.len();
+            if events.len() < BLOCK {
+                break;
+            }
+        }
+        Self { events: &words[..len], highest }
+    }
+}
 
 /// Outermost first. Valid as all zeros.
 pub struct OpenCalls {
@@ -22,25 +61,16 @@ impl OpenCalls {
         &self.calls[..self.len.min(most)]
     }
 
-    /// Takes in the next `events`, which count their stack pointers from `stack_base`.
-    pub fn apply(&mut self, events: &[u64], stack_base: u64) {
-        if events.is_empty() {
-            return;
-        }
-        // Whatever came before the last of the highest events has ended with it. Looking at blocks vectorizes.
-        let height = |word: &u64| (word >> STACK_SHIFT) as i16;
-        let mut heights = [0; 128];
-        let block = events.len().div_ceil(heights.len()).max(32);
-        for (highest, words) in heights.iter_mut().zip(events.chunks(block)) {
-            *highest = words.iter().map(height).fold(0, i16::max);
-        }
+    /// Takes in the next events, which count their stack pointers from `stack_base`.
+    pub fn apply(&mut self, mut run: Run, stack_base: u64) {
+        // Whatever came before the last of the highest events has ended with it.
         // So only a block that is higher than all later ones can hold an open call.
-        let mut later = -1;
-        for highest in heights[..events.len().div_ceil(block)].iter_mut().rev() {
+        let (blocks, mut later) = (run.events.chunks(BLOCK), -1);
+        for highest in run.highest[..blocks.len()].iter_mut().rev() {
             (*highest, later) = if *highest > later { (*highest, *highest) } else { (-1, later) };
         }
-        for (highest, words) in heights.iter().zip(events.chunks(block)).filter(|(highest, _)| **highest >= 0) {
-            let from = words.iter().rposition(|word| height(word) == *highest).unwrap_or(0);
+        for (&highest, words) in run.highest.iter().zip(blocks).filter(|(highest, _)| **highest >= 0) {
+            let from = words.iter().rposition(|&word| height(word) == highest).unwrap_or(0);
             words[from..].iter().for_each(|&word| self.apply_one(Event::from_word(word), stack_base));
         }
     }
@@ -84,7 +114,7 @@ mod tests {
                 words.push(event.word());
             }
             let mut open = OpenCalls { len: 0, calls: [OpenCall::default(); CAPACITY] };
-            words.chunks(run).for_each(|events| open.apply(events, 0x7000));
+            words.chunks(run).for_each(|events| open.apply(Run::find(events), 0x7000));
             let expected: Vec<_> = stack.iter().map(|entry| OpenCall::new(0x7000 + entry.stack * 8, entry.site)).collect();
             prop_assert_eq!(open.outermost(CAPACITY), expected);
         }

@@ -67,8 +67,8 @@ fn try_start(launch: &Launch) -> Result<(), GaveUp> {
     let no_memory = |errno| give_up(path, &errno);
     let no_patching = |errno| give_up(path, &format_args!("cannot turn sites on: {errno}"));
     thread::start().map_err(no_memory)?;
-    let functions = Functions::read(launch.table).map_err(no_memory)?;
-    let mut marks = Array::filled(functions.records.len(), Marks::default()).map_err(no_memory)?;
+    let functions = Functions(launch.table);
+    let mut marks = Array::filled(functions.records().count(), Marks::default()).map_err(no_memory)?;
 
     let store = trace_path::open_trace(launch, &source)?;
     clock::start(store.header);
@@ -76,7 +76,7 @@ fn try_start(launch: &Launch) -> Result<(), GaveUp> {
     let warns = launch.is_program && store.header.programs.fetch_add(1, Relaxed) == 0;
     let (name, filter_name) =
         (module::name(path), if store.is_drained() { b"filter" } else { launch.filter.to_bytes() });
-    filter::select((&source.text, &settings), name, &functions.records, &mut marks, &mut |line, pattern| {
+    filter::select((&source.text, &settings), name, functions.records(), &mut marks, &mut |line, pattern| {
         if warns {
             functions.warn_unmatched(filter_name, line, pattern, name, &mappings);
         }
@@ -124,10 +124,10 @@ fn plan_sites(
     marks: &[Marks],
     path: &[u8],
 ) -> sys::Result<(&'static mut [Site], u32)> {
-    let (mut sites, mut traced) = (Array::new(marks.len() + 1)?, 0);
+    let (mut sites, mut traced) = (Array::to_fill(marks.len() + 1)?, 0);
     let (mut left_off, mut example) = (0, None);
     sites.push(Site::default());
-    for ((record, &entry), &marks) in functions.records.iter().zip(functions.entries.iter()).zip(marks) {
+    for ((record, entry), &marks) in functions.with_entries().zip(marks) {
         let mut site = Site { body: 0, marks, entry_only: record.header.patch.entry_only() };
         if let Some(routine) = routine_for(settings, site).filter(|_| record.is_site()) {
             match plan.add(sites.len() as u32, entry, &record.header.patch, routine) {

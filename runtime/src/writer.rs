@@ -5,7 +5,7 @@
 //! learns what the assembly has written by reading them.
 
 use crate::buffers::{Claim, Owner};
-use crate::open_calls::OpenCalls;
+use crate::open_calls::{OpenCalls, Run};
 use crate::start::Session;
 use crate::thread::{Fast, GLOBALS};
 use crate::{arch, sys};
@@ -21,7 +21,7 @@ use zerocopy::IntoBytes;
 /// The most words that may have to go before an event: who writes, the clock and the caller.
 const PRELUDE_WORDS: usize = (1 + size_of::<ring::Thread>() / 8) + (1 + size_of::<Moment>() / 8) + 1;
 /// A thread is often named just after it starts, so look at its name at each of its first few events.
-const NAMING_EVENTS: u8 = 8;
+const NAMING_EVENTS: u8 = 4;
 /// The most that is faulted in at one time.
 const BATCH_BYTES: u64 = 256 << 10;
 
@@ -155,13 +155,14 @@ impl Writer {
     fn catch_up(&mut self, graph: bool) {
         loop {
             let rest = &self.words()[self.used..];
-            let events = &rest[..leading_events(rest)];
+            let run = Run::find(rest);
+            let events = run.events.len();
             if graph {
-                self.open.apply(events, self.sync.stack);
+                self.open.apply(run, self.sync.stack);
             }
-            self.thread.written += events.len() as u64;
-            self.used += events.len();
-            match Item::read(&rest[events.len()..]) {
+            self.thread.written += events as u64;
+            self.used += events;
+            match Item::read(&rest[events..]) {
                 Some((Item::Rebase(bytes), _)) => self.sync.stack = self.sync.stack.wrapping_add_signed(bytes),
                 Some(_) => {}
                 None => return,
@@ -219,11 +220,13 @@ impl Writer {
         }
         self.make_room(session, number)?;
         self.page = (self.address + self.page_offset(number) as usize) as *mut u64;
-        self.commit(0, 0);
-        fence(Release);
-        self.words()[1..].fill(0);
-        // SAFETY: the last word of the page.
-        unsafe { self.page.add(self.page_words - 1).write(ring::PAD) };
+        let end = self.page.wrapping_add(self.page_words - 1);
+        // SAFETY: the last word of the page. It is zero only in a page that was never used, and so is clear.
+        if unsafe { end.replace(ring::PAD) } != 0 {
+            self.commit(0, 0);
+            fence(Release);
+            self.words()[1..].fill(0);
+        }
         self.used = 1;
         Some(())
     }
@@ -261,13 +264,4 @@ impl Writer {
         }
         Some(())
     }
-}
-
-/// How many of `words` are events of functions, before the first that is not.
-fn leading_events(words: &[u64]) -> usize {
-    // Sites start at 1, so the high half tells. Whole blocks are tested without a branch, which vectorizes.
-    let is_event = |word: &u64| ((word >> 32) as u32).wrapping_sub(1) < (ring::OTHER >> 32) as u32 - 1;
-    let blocks = words.as_chunks::<32>().0.iter();
-    let whole = 32 * blocks.take_while(|block| block.iter().fold(true, |all, word| all & is_event(word))).count();
-    whole + words[whole..].iter().take_while(|word| is_event(word)).count()
 }

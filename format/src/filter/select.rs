@@ -30,10 +30,10 @@ impl Marks {
 
 /// Fills `marks`, one for each of the functions in the file named `module`. `settings` were read from `text`.
 /// `unmatched` hears of each pattern that matches none of the module's sites, with its line.
-pub fn select<'a>(
+pub fn select<'a, 'b>(
     (text, settings): (&'a [u8], &Settings),
     module: &[u8],
-    functions: &[Record],
+    functions: impl Iterator<Item = Record<'b>> + Clone,
     marks: &mut [Marks],
     unmatched: &mut dyn FnMut(u32, Pattern<'a>),
 ) {
@@ -51,7 +51,7 @@ pub fn select<'a>(
             return unmatched(line, pattern);
         }
         let mut matched = false;
-        for (function, marks) in functions.iter().zip(marks.iter_mut()) {
+        for (function, marks) in functions.clone().zip(marks.iter_mut()) {
             if function.names().any(|name| glob::matches(pattern.function, name)) && function.is_site() {
                 marks.set(list, member);
                 matched = true;
@@ -93,7 +93,9 @@ mod tests {
         for (text, expected, expected_unmatched) in rows {
             let (mut marks, mut unmatched) = ([Marks::default(); 3], Vec::new());
             let settings = Settings::read(text.as_bytes()).unwrap();
-            select((text.as_bytes(), &settings), b"prog", &functions, &mut marks, &mut |line, _| unmatched.push(line));
+            select((text.as_bytes(), &settings), b"prog", functions.into_iter(), &mut marks, &mut |line, _| {
+                unmatched.push(line)
+            });
             let traced = functions.iter().zip(marks).filter(|(_, marks)| marks.traced());
             let names: Vec<_> = traced.map(|(function, _)| String::from_utf8_lossy(function.name)).collect();
             assert_eq!((names.join(" ").as_str(), &unmatched[..]), (expected, expected_unmatched), "{text:?}");

@@ -12,7 +12,9 @@ use core::mem::offset_of;
 use core::ops::Range;
 use elftrace_format::descriptor::{self, Descriptor};
 use elftrace_format::ring::{self, Action, Tag};
-use linux_raw_sys::general::{__NR_mprotect, PROT_EXEC, PROT_READ, PROT_WRITE};
+use linux_raw_sys::general::{
+    __NR_madvise, __NR_mprotect, MADV_NORMAL, MADV_POPULATE_WRITE, PROT_EXEC, PROT_READ, PROT_WRITE,
+};
 
 pub const STUB_BYTES: usize = 4 << 20;
 pub const FRAMED_BYTES: usize = 4 << 20;
@@ -66,6 +68,7 @@ assemble! {
     STUB_BYTES = const STUB_BYTES,
     FRAMED_BYTES = const FRAMED_BYTES,
     OTHER_BYTES = const OTHER_BYTES,
+    MADVISE = const __NR_madvise,
     MPROTECT = const __NR_mprotect,
     READ_WRITE = const PROT_READ | PROT_WRITE,
     EDIT_SIZE = const size_of::<Edit>(),
@@ -111,7 +114,14 @@ unsafe extern "C" {
     static elftrace_in_scope_entry: u8;
     static elftrace_graph_exit: u8;
     static elftrace_general_exit: u8;
-    fn elftrace_edit_code(start: usize, len: usize, protection: usize, edits: *const Edit, end: *const Edit) -> isize;
+    fn elftrace_edit_code(
+        start: usize,
+        len: usize,
+        protection: u32,
+        edits: *const Edit,
+        end: *const Edit,
+        advice: u32,
+    ) -> isize;
 }
 
 pub fn descriptor() -> &'static Descriptor {
@@ -152,9 +162,11 @@ pub fn editor_page() -> usize {
 /// # Safety
 /// No other thread or signal handler runs in `pages`, which do not include [`editor_page`].
 pub unsafe fn edit_code(pages: Range<usize>, protection: u32, edits: &[Edit]) -> sys::Result<()> {
-    let edits = edits.as_ptr_range();
+    // Where about every page is going to be copied, one call does that faster than a fault for each.
+    let is_dense = edits.iter().filter(|edit| pages.contains(&edit.address)).count() > 2 * pages.len() / PAGE;
+    let (advice, edits) = (if is_dense { MADV_POPULATE_WRITE } else { MADV_NORMAL }, edits.as_ptr_range());
     // SAFETY: the caller's promise.
-    sys::check(unsafe { elftrace_edit_code(pages.start, pages.len(), protection as usize, edits.start, edits.end) })
+    sys::check(unsafe { elftrace_edit_code(pages.start, pages.len(), protection, edits.start, edits.end, advice) })
         .map(drop)
 }
 

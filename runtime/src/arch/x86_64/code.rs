@@ -170,9 +170,8 @@ impl Stubs {
     }
 
     pub fn seal(&self) -> sys::Result<()> {
+        let mut used = [&self.stubs, &self.framed, &self.other].into_iter().filter(|area| area.used > 0);
         // SAFETY: all stubs are written.
-        [&self.stubs, &self.framed, &self.other]
-            .iter()
-            .try_for_each(|area| unsafe { sys::make_executable(area.start, area.used) })
+        used.try_for_each(|area| unsafe { sys::make_executable(area.start, area.used) })
     }
 }

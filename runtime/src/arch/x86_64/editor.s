@@ -4,15 +4,18 @@
 .section .text.elftrace_editor, "ax", @progbits
 .balign 4096
 
-# (start, length, protection afterwards, edits, end of edits): makes those of the edits that lie in the range.
+# (start, length, protection afterwards, edits, end of edits, advice): makes those of the edits that lie in the range.
 FUNCTION elftrace_edit_code
-    mov %rdx, %r9
+    mov %edx, -4(%rsp)
     mov %rcx, %r10
     mov ${READ_WRITE}, %edx
     mov ${MPROTECT}, %eax
     syscall
     test %rax, %rax
     jnz 4f
+    mov %r9d, %edx
+    mov ${MADVISE}, %eax
+    syscall
 1:  cmp %r8, %r10
     jae 3f
     mov {EDIT_ADDRESS}(%r10), %rax
@@ -27,7 +30,7 @@ FUNCTION elftrace_edit_code
     dec %ecx
     jnz 2b
     jmp 1b
-3:  mov %r9, %rdx
+3:  mov -4(%rsp), %edx
     mov ${MPROTECT}, %eax
     syscall
 4:  ret

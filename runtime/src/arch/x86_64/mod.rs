@@ -13,6 +13,7 @@ pub use code::{Edit, Stubs, THUNK_SIZE, is_thunk_return, jump, looks_patched, th
 use super::UnknownLibc;
 use crate::sys::syscall;
 use core::arch::asm;
+use elftrace_format::ring::STACK_SHIFT;
 use linux_raw_sys::general::{__NR_arch_prctl, __NR_mincore, __NR_prctl};
 use linux_raw_sys::prctl::{PR_GET_TSC, PR_TSC_SIGSEGV};
 
@@ -44,6 +45,24 @@ pub fn can_read_ticks() -> bool {
 pub fn ticks() -> u64 {
     // SAFETY: tracing starts only if `can_read_ticks`.
     unsafe { core::arch::x86_64::_rdtsc() }
+}
+
+/// The lowest and the highest stack bits of some ring words. `N` is a multiple of 8.
+#[inline]
+pub fn stack_bits_range<const N: usize>(words: &[u64; N]) -> (i16, i16) {
+    use core::arch::x86_64::*;
+    // SAFETY: every x86-64 has SSE2, and each load is of two of the words.
+    unsafe {
+        let (mut low, mut high) = (_mm_set1_epi16(i16::MAX), _mm_setzero_si128());
+        for eight in words.as_chunks::<8>().0 {
+            let bits =
+                |at: usize| _mm_srli_epi64::<{ STACK_SHIFT as i32 }>(_mm_loadu_si128(eight[at..].as_ptr().cast()));
+            let packed = _mm_packs_epi32(_mm_packs_epi32(bits(0), bits(2)), _mm_packs_epi32(bits(4), bits(6)));
+            (low, high) = (_mm_min_epi16(low, packed), _mm_max_epi16(high, packed));
+        }
+        let [low, high] = core::mem::transmute::<[__m128i; 2], [[i16; 8]; 2]>([low, high]);
+        (low.into_iter().fold(i16::MAX, i16::min), high.into_iter().fold(0, i16::max))
+    }
 }
 
 /// Stores reach the instruction cache by themselves.
