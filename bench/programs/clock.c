@@ -3,7 +3,7 @@
 #include <time.h>
 
 int main(void) {
-    enum { PAIRS = 3000000 };
+    enum { PAIRS = 1000000 };
     struct timespec start, end;
     clock_gettime(CLOCK_MONOTONIC, &start);
     for (int i = 0; i < PAIRS; i++) __asm__ volatile("rdtsc; rdtsc" ::: "rax", "rdx");

@@ -25,12 +25,9 @@ pub fn print(shell: &Shell, workloads: &[Workload]) -> Result<()> {
         println!("| {title:52} | {shown:>10} | {target:11} |");
     };
     for workload in workloads {
-        row(
-            &format!("Instructions added to a call while off, {}", workload.name),
-            instructions_while_off(shell, workload)?,
-            2,
-            1.0,
-        );
+        let (by_site, by_flags) = instructions_while_off(shell, workload)?;
+        row(&format!("Instructions that a site adds while off, {}", workload.name), by_site, 2, 1.0);
+        println!("| {:52} | {by_flags:10.2} | {:11} |", "... and that gcc's other changes for `-pg` add", "");
     }
     for workload in workloads {
         row(&format!("Bytes of ring an event, {}", workload.name), ring_bytes(shell, workload)?, 1, 8.0);
@@ -41,8 +38,9 @@ pub fn print(shell: &Shell, workloads: &[Workload]) -> Result<()> {
     Ok(())
 }
 
-/// Over the compiler's own code, without `-pg`. The difference of two runs and one leaves the start out.
-fn instructions_while_off(shell: &Shell, workload: &Workload) -> Result<f64> {
+/// For each call: what the site adds to the compiler's code, and how much longer that code is than without `-pg`.
+/// The difference of two runs and one leaves the start out.
+fn instructions_while_off(shell: &Shell, workload: &Workload) -> Result<(f64, f64)> {
     let command = |form, runs| format!("./{}-{form} {} {runs}", workload.name, workload.size / 10);
     let instructions = |form, runs| {
         let count = "valgrind --tool=callgrind --callgrind-out-file=/dev/null";
@@ -50,7 +48,9 @@ fn instructions_while_off(shell: &Shell, workload: &Workload) -> Result<f64> {
     };
     let one_run = |form| anyhow::Ok(instructions(form, 2)? - instructions(form, 1)?);
     let calls = shell.calls(&command("elftrace", 2))? - shell.calls(&command("elftrace", 1))?;
-    Ok((one_run("elftrace")? - one_run("gcc")?) / calls)
+    // There, each site runs a call and a return.
+    let without_sites = one_run("hollow")? - 2.0 * calls;
+    Ok(((one_run("elftrace")? - without_sites) / calls, (without_sites - one_run("gcc")?) / calls))
 }
 
 /// The default ring, over the events that it holds when full.

@@ -5,8 +5,8 @@ use crate::shell::Shell;
 use crate::verdict;
 use anyhow::Result;
 
-/// Every case runs once a round, so that a slow spell of the machine hits all alike. The fastest round counts.
-const ROUNDS: usize = 7;
+/// A machine's speed drifts, so each run is compared with a baseline and a clock loop that ran just before it.
+const ROUNDS: usize = 15;
 const PROFILE_TARGET: f64 = 0.2;
 
 #[derive(Clone, Copy)]
@@ -48,38 +48,51 @@ fn time(shell: &Shell, workload: &Workload, line: &str) -> Result<f64> {
     ))
 }
 
+/// The lower quartile, the median and the upper quartile.
+fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
+}
+
+struct Sample {
+    clock: f64,
+    added: f64,
+}
+
 pub fn print(shell: &Shell, workloads: &[Workload]) -> Result<()> {
     for workload in workloads {
         eprintln!("timing: {}", workload.title);
-        let (mut clock, mut gcc, mut clang, mut times) = (f64::MAX, f64::MAX, f64::MAX, [f64::MAX; CASES.len()]);
-        for _ in 0..ROUNDS {
-            clock = clock.min(shell.number("./clock")?);
-            gcc = gcc.min(time(shell, workload, "./$NAME-gcc $SIZE 1")?);
-            clang = clang.min(time(shell, workload, "./$NAME-clang $SIZE 1")?);
-            for (best, (.., line)) in times.iter_mut().zip(CASES) {
-                *best = best.min(time(shell, workload, line)?);
-            }
-        }
         let calls = |form| shell.calls(&format!("./{}-{form} {} 1", workload.name, workload.size));
         let (gcc_calls, clang_calls) = (calls("elftrace")?, calls("clang")?);
+        let mut samples = CASES.map(|_| Vec::new());
+        for _ in 0..ROUNDS {
+            for (samples, (_, compiler, _, line)) in samples.iter_mut().zip(CASES) {
+                let clock = shell.number("./clock")?;
+                let untraced = time(shell, workload, &format!("./$NAME-{compiler} $SIZE 1"))?;
+                let calls = if compiler == "gcc" { gcc_calls } else { clang_calls };
+                samples.push(Sample { clock, added: (time(shell, workload, line)? - untraced) / calls });
+            }
+        }
 
+        let [_, clock, _] = quartiles(samples.iter().flatten().map(|sample| sample.clock));
         println!("\n### {}\n", workload.title);
-        println!(
-            "{:.1} million calls in {:.1} ms untraced. Two bare `rdtsc` take {clock:.1} ns.\n",
-            gcc_calls / 1e6,
-            gcc / 1e6
-        );
-        println!("| {:52} | Added ns a call | × two `rdtsc` | Target      |", "Case");
-        println!("|{:-<54}|----------------:|--------------:|-------------|", "");
-        for (time, (title, compiler, target, _)) in times.into_iter().zip(CASES) {
-            let added = if compiler == "gcc" { (time - gcc) / gcc_calls } else { (time - clang) / clang_calls };
+        println!("{:.1} million calls. Two bare `rdtsc` take {clock:.1} ns.\n", gcc_calls / 1e6);
+        println!("| {:52} | Added ns a call | × two `rdtsc` | Quartiles     | Target      |", "Case");
+        println!("|{:-<54}|----------------:|--------------:|---------------|-------------|", "");
+        for (samples, (title, _, target, _)) in samples.iter().zip(CASES) {
+            let [_, added, _] = quartiles(samples.iter().map(|sample| sample.added));
+            let [low, ratio, high] = quartiles(samples.iter().map(|sample| sample.added / sample.clock));
             let most = match target {
                 Target::None => None,
                 Target::Graph => Some(workload.graph_target),
                 Target::Profile => Some(PROFILE_TARGET),
             };
-            let target = most.map(|most| format!("{most}: {}", verdict(added / clock, most))).unwrap_or_default();
-            println!("| {title:52} | {added:15.1} | {:13.2} | {target:11} |", added / clock);
+            let target = most.map(|most| format!("{most}: {}", verdict(ratio, most))).unwrap_or_default();
+            println!(
+                "| {title:52} | {added:15.1} | {ratio:13.2} | {:13} | {target:11} |",
+                format!("{low:.2} to {high:.2}")
+            );
         }
     }
     Ok(())

@@ -42,6 +42,11 @@ pub fn build(shell: &Shell) -> Result<[Workload; 2]> {
         builds.into_iter().try_for_each(|build| build.join().expect("a build panicked").map(drop))
     })?;
     shell.run("for name in tiny sqlite; do elftrace rewrite $name-fentry -o $name-elftrace; elftrace rewrite $name-clang; done")?;
+    shell.run(
+        "gcc -c $SOURCES/hollow_fentry.s
+         gcc driver.o hollow_fentry.o tiny-fentry.o -o tiny-hollow
+         gcc driver.o hollow_fentry.o queries-fentry.o sqlite3-fentry.o -lm -o sqlite-hollow",
+    )?;
     Ok([
         Workload { title: "Tiny function", name: "tiny", size: 5_000_000, graph_target: 1.3 },
         Workload { title: "SQLite", name: "sqlite", size: 30_000, graph_target: 1.5 },
