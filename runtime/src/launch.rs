@@ -11,9 +11,10 @@ pub struct Environment(*mut *const c_char);
 
 impl Environment {
     fn entries(self) -> impl Iterator<Item = &'static CStr> {
-        // SAFETY: the array ends with a null, or is null after `clearenv`. We run before the program can change it.
-        let pointers =
-            (0..).map(move |index| if self.0.is_null() { core::ptr::null() } else { unsafe { *self.0.add(index) } });
+        // It is null after `clearenv`.
+        let indices = (0..).take_while(move |_| !self.0.is_null());
+        // SAFETY: the array ends with a null, and we run before the program can change it.
+        let pointers = indices.map(move |index| unsafe { *self.0.add(index) });
         // SAFETY: each entry is a C string.
         pointers.take_while(|entry| !entry.is_null()).map(|entry| unsafe { CStr::from_ptr(entry) })
     }
