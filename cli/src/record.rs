@@ -17,7 +17,13 @@ pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
     let mut command = program::command(name.as_os_str())?;
     let mut recorder = Recorder::create(output, &filter, arguments.size_limit).about(output)?;
     command.args(&arguments.command[1..]).env(FILTER_VARIABLE, recorder.address()).env_remove(OUT_VARIABLE);
-    let mut child = child::spawn(command).about(name)?;
+    let mut child = match child::spawn(command) {
+        Ok(child) => child,
+        Err(error) => {
+            recorder.cancel().about(output)?;
+            return Err(error).about(name);
+        }
+    };
 
     let mut announced = false;
     let mut announce = |stopped: Option<Stop>| {

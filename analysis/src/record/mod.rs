@@ -91,9 +91,15 @@ impl Recorder {
         Path::new("/proc").join(process).join("fd").join(self.memory.as_raw_fd().to_string())
     }
 
+    /// For a program that could not be started: puts back the trace that the recording replaced, if any.
+    pub fn cancel(self) -> Result<(), Error> {
+        Ok(self.output.cancel()?)
+    }
+
     /// Saves what has come, then sleeps until a ring fills, a signal arrives or a moment has passed.
     /// Returns the reason if the recording has stopped. Events are then only counted.
     pub fn step(&mut self) -> Result<Option<Stop>, Error> {
+        self.output.replaced = None;
         let rung = self.shared.header().doorbell.load(Acquire);
         self.drain()?;
         if self.counts_saved.elapsed() >= COUNTS_EVERY {
@@ -159,8 +165,9 @@ impl Drained {
                 (self.page, self.word) = (self.page + 1, 1);
             }
             if words.len() >= CHUNK_WORDS || is_last && !words.is_empty() {
-                let saved = output.add(kind::WORDS, self.id, words.as_bytes()).is_some();
-                *if saved { &mut self.saved } else { &mut self.discarded } += std::mem::take(&mut events);
+                let saved = output.add_words(self.id, words, events);
+                self.saved += saved;
+                self.discarded += std::mem::take(&mut events) - saved;
                 words.clear();
             }
             if is_last {

@@ -2,15 +2,17 @@
 
 use crate::trace::has_magic;
 use crate::{Error, Stop};
+use elftrace_format::ring;
 use elftrace_format::trace::{CHUNK_ALIGN, CHUNK_SIZE, Chunk, HEADER_SIZE, Header, kind, layout};
 use rustix::fs::{FlockOperation, fcntl_lock, fstatvfs};
 use rustix::process::{Resource, getrlimit};
 use std::fs::{self, File};
-use std::io::IoSlice;
+use std::io::{self, IoSlice};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use tempfile::TempPath;
 use zerocopy::IntoBytes;
 
 /// Free space that is left alone: this much, or a twentieth of a smaller disk.
@@ -20,6 +22,9 @@ const LAST_WORDS: u64 = 4096;
 
 pub struct Output {
     file: File,
+    path: PathBuf,
+    /// The trace that was at `path`, until the program is known to have started.
+    pub replaced: Option<TempPath>,
     end: u64,
     size_limit: u64,
     /// As it was last written.
@@ -41,15 +46,19 @@ impl Output {
             _ => {}
         }
         let folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-        let beside = tempfile::Builder::new().prefix(".elftrace").tempfile_in(folder)?;
+        let mut hidden = tempfile::Builder::new();
+        let beside = hidden.prefix(".elftrace").tempfile_in(&folder)?;
         let mut start = Header::new(layout::RECORDING).as_mut_bytes().to_vec();
         start.resize(HEADER_SIZE as usize, 0);
         beside.as_file().write_all_at(&start, 0)?;
         // Tells readers, and programs that would write a trace to the same path, that the file is in use.
         let _ = fcntl_lock(beside.as_file(), FlockOperation::NonBlockingLockShared);
+        let replaced = hidden.make_in(&folder, |aside| fs::hard_link(path, aside)).ok().map(|old| old.into_temp_path());
         let file = beside.persist(path).map_err(|error| error.error)?;
         Ok(Self {
             file,
+            path: path.to_owned(),
+            replaced,
             end: HEADER_SIZE,
             size_limit: size_limit.min(file_size_limit()),
             header: Vec::new(),
@@ -57,14 +66,33 @@ impl Output {
         })
     }
 
+    /// Leaves the path as it was found.
+    pub fn cancel(self) -> io::Result<()> {
+        self.replaced.as_ref().map_or_else(|| fs::remove_file(&self.path), |old| fs::rename(old, &self.path))
+    }
+
     /// Appends a chunk and returns its offset, unless the recording has stopped or does so now.
     pub fn add(&mut self, kind: u32, id: u64, body: &[u8]) -> Option<u64> {
-        let size = CHUNK_SIZE + body.len() as u64;
-        self.stopped = self.stopped.or_else(|| {
-            let over_limit = (self.end + size + LAST_WORDS > self.size_limit).then_some(Stop::SizeLimit);
-            over_limit.or_else(|| self.would_leave_too_little(size).then_some(Stop::LowSpace))
-        });
-        self.stopped.is_none().then(|| self.append(kind, id, body))?
+        (self.admit(body.len()) == body.len() && self.stopped.is_none()).then(|| self.append(kind, id, body))?
+    }
+
+    /// Appends as many whole items of a ring's `words` as there is room for. Returns how many of its `events` that is.
+    pub fn add_words(&mut self, ring: u64, words: &[u64], events: u64) -> u64 {
+        let room = self.admit(size_of_val(words)) / 8;
+        let (len, events) = if room == words.len() { (room, events) } else { whole_items(&words[..room]) };
+        if len > 0 && self.append(kind::WORDS, ring, words[..len].as_bytes()).is_some() { events } else { 0 }
+    }
+
+    /// How much of a body of `len` bytes may be added. If that is not all of it, the recording stops.
+    fn admit(&mut self, len: usize) -> usize {
+        if self.stopped.is_some() {
+            return 0;
+        }
+        let allowed = self.size_limit.saturating_sub(self.end + LAST_WORDS);
+        let spare = self.spare_space().unwrap_or(u64::MAX);
+        let room = allowed.min(spare).saturating_sub(CHUNK_SIZE);
+        self.stopped = (room < len as u64).then_some(if allowed <= spare { Stop::SizeLimit } else { Stop::LowSpace });
+        room.min(len as u64) as usize
     }
 
     /// Appends a ring's last word, even if the recording has stopped.
@@ -72,12 +100,11 @@ impl Output {
         self.end + CHUNK_SIZE + 8 <= self.size_limit && self.append(kind::WORDS, ring, word.as_bytes()).is_some()
     }
 
-    fn would_leave_too_little(&self, size: u64) -> bool {
-        // Some file systems give no size at all.
-        fstatvfs(&self.file).is_ok_and(|disk| {
-            let [free, all] = [disk.f_bavail, disk.f_blocks].map(|blocks| blocks.saturating_mul(disk.f_frsize));
-            all > 0 && free < size + KEPT_FREE.min(all / 20)
-        })
+    /// `None` on a file system that gives no size.
+    fn spare_space(&self) -> Option<u64> {
+        let disk = fstatvfs(&self.file).ok()?;
+        let [free, all] = [disk.f_bavail, disk.f_blocks].map(|blocks| blocks.saturating_mul(disk.f_frsize));
+        (all > 0).then(|| free.saturating_sub(KEPT_FREE.min(all / 20)))
     }
 
     fn append(&mut self, kind: u32, id: u64, body: &[u8]) -> Option<u64> {
@@ -129,4 +156,13 @@ impl Output {
             self.overwrite(0, header.as_mut_bytes());
         }
     }
+}
+
+/// How many of `words` make whole items, and how many events those are.
+fn whole_items(words: &[u64]) -> (usize, u64) {
+    let (mut at, mut events) = (0, 0);
+    while let Some((_, len)) = ring::Item::read(&words[at..]) {
+        (at, events) = (at + len, events + u64::from(ring::extent(words[at]).1));
+    }
+    (at, events)
 }
