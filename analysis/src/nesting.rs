@@ -16,6 +16,8 @@ use std::collections::BTreeMap;
 const NEAR: u64 = 8 << 10;
 /// How far below its top a thread's own stack is taken to reach, when no open call shows that it goes further.
 const OWN_STACK: u64 = 8 << 20;
+/// The same for a main thread. The kernel maps nothing else this close.
+const MAIN_STACK: u64 = 128 << 20;
 
 pub struct Call {
     pub function: Function,
@@ -107,6 +109,15 @@ struct Thread {
 }
 
 impl Thread {
+    /// Whether `stack` is likely on the thread's own stack. One that is deep already may well go deeper.
+    fn owns(&self, about: &Task, stack: u64) -> bool {
+        let used = self.own.calls.last().map_or(0, |inner| about.stack_top.saturating_sub(inner.stack));
+        let least = if about.pid == about.tid { MAIN_STACK } else { OWN_STACK };
+        let is_within =
+            self.own.is_near(stack) || about.stack_top.wrapping_sub(stack) < least.max(used.saturating_mul(3));
+        is_within && !self.own.has_fiber_at(stack)
+    }
+
     /// The stack that it is on, and the depth of that stack's first call.
     fn current(&mut self) -> (&mut Stack, usize) {
         match &mut self.guest {
@@ -205,8 +216,7 @@ impl Nesting {
         if let Some(left) = thread.guest.take().filter(|left| !left.calls.is_empty()) {
             waiting.insert(left.calls[0].stack, left);
         }
-        let is_own = thread.own.is_near(stack) || about.stack_top.wrapping_sub(stack) < OWN_STACK;
-        if next.is_none() && is_own && !thread.own.has_fiber_at(stack) {
+        if next.is_none() && thread.owns(about, stack) {
             return;
         }
         if next.is_none() && returns {
