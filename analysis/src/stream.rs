@@ -9,6 +9,9 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::IntoBytes;
 
+/// The most copies that are made of a ring that is being written.
+const LIVE_ATTEMPTS: u32 = 4;
+
 pub enum Stream {
     /// A ring that nobody writes any more.
     Ring(Ring),
@@ -23,13 +26,14 @@ impl Stream {
         if !live {
             return Self::Ring(ring);
         }
-        // Newest first: the writer overtakes the copy from the oldest end.
-        let mut blocks = vec![vec![dropped_word(&ring)]];
-        blocks.extend(ring.held().rev().map_while(|number| {
-            let mut words = Vec::new();
-            ring.copy(number, 1, &mut words).map(|_| words)
-        }));
-        blocks.reverse();
+        let mut blocks = copy_live(&ring);
+        // The writer laps a reader that loses the CPU for a moment, and leaves it next to nothing.
+        for _ in 1..LIVE_ATTEMPTS {
+            if blocks.len() > ring.held().count() / 2 {
+                break;
+            }
+            blocks = std::cmp::max_by_key(blocks, copy_live(&ring), Vec::len);
+        }
         Self::Copied(blocks)
     }
 
@@ -51,6 +55,17 @@ impl Stream {
         }
         Ok(true)
     }
+}
+
+/// Newest first: the writer overtakes the copy from the oldest end.
+fn copy_live(ring: &Ring) -> Vec<Vec<u64>> {
+    let mut blocks = vec![vec![dropped_word(ring)]];
+    blocks.extend(ring.held().rev().map_while(|number| {
+        let mut words = Vec::new();
+        ring.copy(number, 1, &mut words).map(|_| words)
+    }));
+    blocks.reverse();
+    blocks
 }
 
 /// What ends a ring's words: a full ring has no room to say how much it dropped.
