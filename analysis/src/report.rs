@@ -23,6 +23,8 @@ pub struct Row {
     /// Over the calls that ended.
     pub min_ns: u64,
     pub max_ns: u64,
+    #[serde(skip)]
+    any_ended: bool,
 }
 
 #[derive(Serialize)]
@@ -119,6 +121,7 @@ impl Report {
                 self_ns,
                 min_ns,
                 max_ns,
+                any_ended: tally.range.is_some(),
             }
         };
         let mut functions: Vec<_> =
@@ -152,7 +155,9 @@ impl fmt::Display for Report {
         }
         writeln!(out, "{:>12} {:>12} {:>12} {:>12} {:>12}  Function", "Calls", "Total", "Self", "Min", "Max")?;
         self.functions.iter().try_for_each(|row| {
-            let [total, own, min, max] = [row.total_ns, row.self_ns, row.min_ns, row.max_ns].map(Time);
+            let [total, own] = [row.total_ns, row.self_ns].map(Time);
+            let [min, max] =
+                [row.min_ns, row.max_ns].map(|ns| if row.any_ended { Time(ns).to_string() } else { "-".into() });
             writeln!(out, "{:>12} {total:>12} {own:>12} {min:>12} {max:>12}  {}", row.calls, row.name)
         })
     }
