@@ -1,0 +1,84 @@
+//! Input that is no sound trace gets a message: never a panic, never a hang, and never a change.
+
+use crate::layouts::{TRACES, unpack};
+use elftrace_tests::{Outcome, Scratch};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+const VIEWS: [&str; 4] = ["show", "show --last 3", "report", "info"];
+
+#[test]
+fn what_is_no_trace_gets_one_line() {
+    let set = |offset, bytes| format!("printf '{bytes}' | dd of=elftrace.data bs=1 seek={offset} conv=notrunc");
+    let rows = [
+        ("rm elftrace.data".to_owned(), "No such file or directory"),
+        (": > elftrace.data".to_owned(), "not an elftrace trace"),
+        ("seq 10000 > elftrace.data".to_owned(), "not an elftrace trace"),
+        ("cp /bin/sh elftrace.data".to_owned(), "not an elftrace trace"),
+        ("rm elftrace.data; mkfifo elftrace.data".to_owned(), "not an elftrace trace"),
+        ("rm elftrace.data; mkdir elftrace.data".to_owned(), "Is a directory"),
+        ("truncate -s 100 elftrace.data".to_owned(), "the trace is cut off or damaged at byte 100"),
+        ("truncate -s 5000 elftrace.data".to_owned(), "the trace is cut off or damaged at byte 5000"),
+        (set(8, r"\143"), "trace format 99 is newer than this elftrace; upgrade to read it"),
+        (set(12, r"\1\2\3\4"), "recorded on a machine of the other byte order, which this elftrace cannot read"),
+    ];
+    for (spoil, cause) in rows {
+        let scratch = Scratch::default();
+        unpack(&scratch, "function_graph.rings");
+        scratch.ok(&spoil);
+        for view in VIEWS {
+            let stderr = format!("elftrace: elftrace.data: {cause}\n");
+            assert_eq!(
+                scratch.run(&format!("elftrace {view}")),
+                Outcome { status: 1, stdout: "".into(), stderr },
+                "{spoil}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_cut_recording_reads_up_to_the_cut() {
+    let sample = crate::Sample::build("load.c");
+    sample.ok("elftrace record ./traced tick=200000 && truncate -s 2000000 elftrace.data");
+    let outcome = sample.run("elftrace info");
+    assert!(outcome.stderr.starts_with("elftrace: elftrace.data: warning: the trace is cut off"), "{outcome:?}");
+    let [events] = sample.info(["events"]);
+    assert!((200_000..250_000).contains(&events), "{events}");
+}
+
+#[test]
+fn damage_never_panics_or_hangs() {
+    let scratch = Scratch::default();
+    let traces = TRACES.map(|name| {
+        unpack(&scratch, name);
+        scratch.read("elftrace.data")
+    });
+    let word = prop_oneof![any::<u64>(), 0..70u64, Just(u64::MAX), (0..64u32).prop_map(|bit| 1 << bit)];
+    let changes = prop::collection::vec((any::<Index>(), word, any::<bool>()), 1..8);
+    let damage = (0..traces.len(), changes, prop::option::weighted(0.1, any::<Index>()));
+    let config =
+        Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 50, ..Config::default() };
+    let result = TestRunner::new(config).run(&damage, |(which, changes, cut)| {
+        let mut bytes = traces[which].clone();
+        let words = bytes.as_chunks_mut::<8>().0;
+        // Much of a trace is zeros and plain events, so aim at the places where one word differs from the next.
+        let telling =
+            |&at: &usize| words[at] != [0; 8] && words.get(at + 2).is_none_or(|next| next[4..] != words[at][4..]);
+        let places: Vec<_> = (1..words.len()).filter(telling).collect();
+        for (place, value, flips) in changes {
+            let word = &mut words[*place.get(&places)];
+            *word = (value ^ if flips { u64::from_le_bytes(*word) } else { 0 }).to_le_bytes();
+        }
+        bytes.truncate(cut.map_or(bytes.len(), |cut| cut.index(bytes.len())));
+        scratch.write("elftrace.data", &bytes);
+        let views = VIEWS.map(|view| format!("timeout 20 elftrace {view} > /dev/null; echo $?"));
+        let outcome = scratch.run(&views.join("; "));
+        prop_assert!(outcome.stdout.lines().all(|status| ["0", "1"].contains(&status)), "{outcome:?}");
+        prop_assert!(outcome.stderr.lines().all(|line| line.starts_with("elftrace: elftrace.data: ")), "{outcome:?}");
+        prop_assert!(scratch.read("elftrace.data") == bytes);
+        Ok(())
+    });
+    result.unwrap();
+}

@@ -1,0 +1,33 @@
+//! Every view of the checked-in traces of format 1, to the space. `INSTA_UPDATE=always cargo test` updates the text.
+
+use elftrace_tests::{Scratch, root};
+
+pub const TRACES: [&str; 6] = [
+    "function_graph.rings",
+    "function_graph.recording",
+    "function.rings",
+    "function.recording",
+    "profile.rings",
+    "profile.recording",
+];
+
+/// Puts a checked-in trace at `elftrace.data`.
+pub fn unpack(scratch: &Scratch, name: &str) {
+    scratch.ok(&format!("gzip -dc $ROOT/testdata/tracing/v1/{name}.gz > elftrace.data"));
+}
+
+#[test]
+fn views_match() {
+    let scratch = Scratch::default();
+    for name in TRACES {
+        unpack(&scratch, name);
+        let mut text = String::new();
+        for view in ["show", "show --last 3", "report", "report --json", "info", "info --json"] {
+            text += &format!("$ elftrace {view}\n{}\n", scratch.ok(&format!("elftrace {view} 2>&1")));
+        }
+        let folder = root().join("testdata/tracing/golden");
+        insta::with_settings!({ snapshot_path => folder, prepend_module_to_snapshot => false, omit_expression => true }, {
+            insta::assert_snapshot!(name, text);
+        });
+    }
+}
