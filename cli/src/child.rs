@@ -1,16 +1,29 @@
 //! Makes `record` transparent to signals: those sent to it reach the program, and it ends as the program did.
 
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, c_void, siginfo_t};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, c_void, siginfo_t};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
-use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicUsize};
 
 /// `SIGCHLD` only cuts a sleep short.
 const HANDLED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD];
 
 static CHILD: AtomicI32 = AtomicI32::new(0);
+
+/// What `SIGPIPE` was set to when we were started. Rust overwrites that before `main`, and again in each child.
+static ON_PIPE: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn remember() {
+        // SAFETY: no pointers, and Rust is about to ignore the signal anyway.
+        ON_PIPE.store(unsafe { libc::signal(SIGPIPE, libc::SIG_IGN) }, Relaxed);
+    }
+    remember
+};
 
 extern "C" fn pass_on(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
     let child = CHILD.load(Relaxed);
@@ -27,7 +40,7 @@ extern "C" fn pass_on(signal: c_int, info: *mut siginfo_t, _: *mut c_void) {
 }
 
 pub fn spawn(mut command: Command) -> io::Result<Child> {
-    // SAFETY: the sets and actions are plain data, and the closure makes only a call that is safe after a fork.
+    // SAFETY: the sets and actions are plain data, and the closure makes only calls that are safe after a fork.
     unsafe {
         // Signals wait until there is a handler and a child to pass them to. The child starts with the old mask.
         let (mut held, mut before) = std::mem::zeroed();
@@ -37,6 +50,7 @@ pub fn spawn(mut command: Command) -> io::Result<Child> {
         let on_child = libc::signal(SIGCHLD, libc::SIG_DFL);
         command.pre_exec(move || {
             libc::signal(SIGCHLD, on_child);
+            libc::signal(SIGPIPE, ON_PIPE.load(Relaxed));
             libc::sigprocmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut());
             Ok(())
         });

@@ -41,6 +41,17 @@ fn a_signal_for_record_reaches_the_program() {
 }
 
 #[test]
+fn the_program_inherits_signals_and_input_as_from_a_shell() {
+    let sample = Sample::from_command("true");
+    for setup in ["", "--ignore-signal=PIPE", "--ignore-signal=HUP,INT,CHLD", "--block-signal=TERM,USR1,PIPE"] {
+        let run = |launcher| {
+            sample.ok(&format!("echo SigIn | env {setup} {launcher} grep -hE '^Sig(In|Ign|Blk)' - /proc/self/status"))
+        };
+        assert_eq!(run("elftrace record"), run(""), "{setup}");
+    }
+}
+
+#[test]
 fn tiny_rings_lose_nothing() {
     let sample = Sample::build("load.c");
     for overwrite in [0, 1] {
