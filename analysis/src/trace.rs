@@ -65,7 +65,10 @@ impl Trace {
     fn add(&mut self, offset: u64, chunk: &Chunk) -> io::Result<Option<()>> {
         let body = || read_body(&self.file, offset, chunk);
         Ok(match chunk.kind {
-            kind::FILTER => Some(self.filter = body()?),
+            kind::FILTER => {
+                self.filter = body()?;
+                Some(())
+            }
             kind::TABLE => self.symbols.add_table(chunk.id, &body()?),
             kind::IMAGE => self.symbols.add_image(chunk.id, &body()?),
             kind::MODULE => self.symbols.add_module(&body()?),
