@@ -63,15 +63,16 @@ fn last_shows_the_end_and_what_each_thread_was_in() {
 fn report_agrees_with_the_programs_own_clock() {
     const MS: u64 = 1_000_000;
     let sample = Sample::build("sleeps.c");
-    for way in [ALONE, RECORD] {
-        let measured: u64 = sample.trace(way, "", "").stdout.trim().parse().unwrap();
+    // An event holds 32 bits of the clock, which wrap during the longer sleep at any rate from 2 GHz up.
+    for (way, longest) in [(ALONE, 2200), (RECORD, 60)] {
+        let measured: u64 = sample.trace(way, "", &longest.to_string()).stdout.trim().parse().unwrap();
         let report = sample.report();
         let get = |name: &str, key: &str| report[name][key].as_u64().unwrap();
         let case = format!("{measured} ns, {report:?}");
         assert_eq!(sample.calls(), calls("main=1 descend=5 nap=5"));
         // A sleep is never short, and the program's clock was read between those of `main` and `descend`.
-        assert!(get("nap", "total_ns") >= 99 * MS && get("nap", "min_ns") >= 9 * MS, "{case}");
-        assert!(get("nap", "max_ns") >= 59 * MS, "{case}");
+        assert!(get("nap", "total_ns") >= (longest + 40) * MS * 99 / 100 && get("nap", "min_ns") >= 9 * MS, "{case}");
+        assert!(get("nap", "max_ns") >= longest * MS * 99 / 100, "{case}");
         assert!(get("descend", "total_ns") <= measured * 101 / 100, "{case}");
         assert!(get("main", "total_ns") >= measured * 99 / 100, "{case}");
         assert_eq!(get("descend", "total_ns"), get("descend", "max_ns"), "{case}");
