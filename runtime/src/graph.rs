@@ -1,6 +1,7 @@
 //! The graph tracer's general route: new callers, entry-only functions, `max_graph_depth` and `set_graph_function`.
 
 use crate::start::{Site, session};
+use crate::thunks::Call;
 use crate::{arch, thread, thunks};
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -104,7 +105,7 @@ pub extern "C" fn route(number: u32, stack: usize, return_address: usize) -> Rou
     let mut thunk = None;
     if !is_tail && !site.entry_only {
         let exit = what(if site.marks.traced() { Action::Exit } else { UNRECORDED_EXIT }, number);
-        thunk = thunks::find(return_address, number, site.body, exit);
+        thunk = thunks::find(Call { return_address, stack, site: number, body: site.body, exit }, session.unwinders);
         if thunk.is_none() {
             session.store.header.untimed.fetch_add(1, Relaxed);
         }

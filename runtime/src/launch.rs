@@ -51,12 +51,18 @@ pub struct Launch {
     pub table: &'static [u8],
     /// The ELF header of the file that holds this runtime.
     pub elf_header: usize,
-    /// That file is the program, not a library.
-    pub is_program: bool,
+    /// That of the program, which is the same unless that file is a library.
+    pub program_header: usize,
     /// See [`elftrace_format::trace::Image::exec`].
     pub exec: u64,
     /// An address near the top of the main thread's stack.
     pub main_stack: usize,
+}
+
+impl Launch {
+    pub fn is_program(&self) -> bool {
+        self.elf_header == self.program_header
+    }
 }
 
 fn launch(environment: Environment, auxiliary: &dyn Fn(u32) -> usize, linked: Option<(usize, &'static [u8])>) {
@@ -76,15 +82,7 @@ fn launch(environment: Environment, auxiliary: &dyn Fn(u32) -> usize, linked: Op
     let random = unsafe { (main_stack as *const [u64; 2]).read_unaligned() };
     // libc makes a secret of each half. Neither can be told from a part of their mix.
     let exec = (random[0] ^ random[1]) >> 24;
-    start::start(&Launch {
-        environment,
-        filter,
-        table,
-        elf_header,
-        is_program: elf_header == program,
-        exec,
-        main_stack,
-    });
+    start::start(&Launch { environment, filter, table, elf_header, program_header: program, exec, main_stack });
 }
 
 /// `stack` is as the kernel left it: the count of arguments, then they, the environment and the auxiliary vector.

@@ -23,6 +23,7 @@ mod buffers;
 mod clock;
 mod graph;
 mod launch;
+mod loaded;
 mod message;
 mod module;
 mod open_calls;
@@ -33,6 +34,7 @@ mod sys;
 mod thread;
 mod thunks;
 mod trace_path;
+mod unwinder;
 mod writer;
 
 #[cfg(freestanding)]

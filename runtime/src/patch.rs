@@ -4,9 +4,11 @@
 
 use crate::arch::{self, Edit, PAGE, Routine, Stubs};
 use crate::array::Array;
+use crate::loaded::Loaded;
 use crate::sys::{self, Errno, File, Result};
 use core::ops::Range;
 use elftrace_format::sites::{self, MAX_MOVED, Patch};
+use linux_raw_sys::elf::{PF_W, PF_X, PT_LOAD};
 use linux_raw_sys::errno::ENOEXEC;
 use linux_raw_sys::general::{O_WRONLY, PROT_EXEC, PROT_READ, PROT_WRITE};
 
@@ -109,18 +111,9 @@ pub fn has_other_threads() -> bool {
 }
 
 fn code_segments(elf_header: usize) -> Result<Array<Segment>> {
-    use linux_raw_sys::elf::{ELFMAG, Elf_Ehdr, Elf_Phdr, PF_W, PF_X, PT_LOAD};
-    // SAFETY: the address is null or starts a mapped page. If that is an ELF header, the program headers are mapped too.
-    let headers = unsafe {
-        let header = (elf_header as *const Elf_Ehdr).as_ref().filter(|header| header.e_ident.starts_with(&ELFMAG));
-        let header = header.ok_or(Errno(ENOEXEC))?;
-        core::slice::from_raw_parts((elf_header + header.e_phoff) as *const Elf_Phdr, header.e_phnum.into())
-    };
-    let loaded = headers.iter().filter(|header| header.p_type == PT_LOAD);
-    let first = loaded.clone().next().ok_or(Errno(ENOEXEC))?;
-    let bias = elf_header.wrapping_sub(first.p_vaddr - first.p_offset);
+    let Loaded { headers, bias } = Loaded::at(elf_header).ok_or(Errno(ENOEXEC))?;
     let mut segments = Array::new(headers.len())?;
-    for header in loaded.filter(|header| header.p_flags & PF_X != 0) {
+    for header in headers.iter().filter(|header| header.p_type == PT_LOAD && header.p_flags & PF_X != 0) {
         let start = bias.wrapping_add(header.p_vaddr);
         let protection = PROT_READ | PROT_EXEC | if header.p_flags & PF_W != 0 { PROT_WRITE } else { 0 };
         segments.push(Segment { start, end: start + header.p_memsz, protection });

@@ -4,12 +4,14 @@ use crate::arch::{self, Routine};
 use crate::array::Array;
 use crate::buffers::Shape;
 use crate::launch::Launch;
+use crate::loaded::Loaded;
 use crate::message::{GaveUp, give_up, say};
 use crate::module::{self, Functions, Mappings};
 use crate::patch::{self, LeftOff, Plan};
 use crate::store::Store;
 use crate::sys::{self, SignalsBlocked};
 use crate::thread::{self, GLOBALS};
+use crate::unwinder::Unwinders;
 use crate::{clock, graph, thunks, trace_path};
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -22,6 +24,7 @@ pub struct Session {
     pub settings: Settings,
     pub store: Store,
     pub shape: Shape,
+    pub unwinders: Unwinders,
     /// The chunks of this image and of its site table.
     pub image: u64,
     pub table: u64,
@@ -73,7 +76,7 @@ fn try_start(launch: &Launch) -> Result<(), GaveUp> {
     let store = trace_path::open_trace(launch, &source)?;
     clock::start(store.header);
     // A filter is mostly written for one program, so those that it starts, and its libraries, stay quiet.
-    let warns = launch.is_program && store.header.programs.fetch_add(1, Relaxed) == 0;
+    let warns = launch.is_program() && store.header.programs.fetch_add(1, Relaxed) == 0;
     let (name, filter_name) =
         (module::name(path), if store.is_drained() { b"filter" } else { launch.filter.to_bytes() });
     filter::select((&source.text, &settings), name, functions.records(), &mut marks, &mut |line, pattern| {
@@ -82,8 +85,9 @@ fn try_start(launch: &Launch) -> Result<(), GaveUp> {
         }
     });
 
+    let unwinders = Unwinders::find(Loaded::at(launch.program_header), &functions);
     let mut plan = Plan::new(launch.elf_header, marks.len()).map_err(no_patching)?;
-    let (sites, traced) = plan_sites(&mut plan, &settings, &functions, &marks, path).map_err(no_memory)?;
+    let (sites, traced) = plan_sites(&mut plan, &settings, unwinders, &functions, &marks, path).map_err(no_memory)?;
     if settings.tracer == Tracer::FunctionGraph {
         thunks::start(arch::exit_routine(graph::is_limited(&settings))).map_err(no_patching)?;
     }
@@ -95,14 +99,16 @@ fn try_start(launch: &Launch) -> Result<(), GaveUp> {
     let session = sys::reserve(size_of::<Session>()).map_err(no_memory)? as *mut Session;
     SITES.store(sites.as_mut_ptr(), Release);
     // SAFETY: fresh memory of the right size.
-    unsafe { session.write(Session { settings, store, shape, image, table, main_stack: launch.main_stack, sites }) };
+    unsafe {
+        session.write(Session { settings, store, shape, unwinders, image, table, main_stack: launch.main_stack, sites })
+    };
     SESSION.store(session, Release);
-    plan.apply(launch.is_program && patch::has_other_threads()).map_err(no_patching)?;
+    plan.apply(launch.is_program() && patch::has_other_threads()).map_err(no_patching)?;
     GLOBALS.on.store(settings.tracing_on, Release);
     Ok(())
 }
 
-fn routine_for(settings: &Settings, site: Site) -> Option<Routine> {
+fn routine_for(settings: &Settings, unwinders: Unwinders, site: Site) -> Option<Routine> {
     let traced = site.marks.traced();
     match settings.tracer {
         Tracer::Nop => None,
@@ -111,7 +117,9 @@ fn routine_for(settings: &Settings, site: Site) -> Option<Routine> {
         Tracer::FunctionGraph if site.marks.opens_scope() => Some(Routine::General),
         Tracer::FunctionGraph if !traced => None,
         Tracer::FunctionGraph if settings.scoped => Some(Routine::InScope),
-        Tracer::FunctionGraph if site.entry_only || graph::is_limited(settings) => Some(Routine::General),
+        Tracer::FunctionGraph if site.entry_only || unwinders.overwrites || graph::is_limited(settings) => {
+            Some(Routine::General)
+        }
         Tracer::FunctionGraph => Some(Routine::Graph),
     }
 }
@@ -120,6 +128,7 @@ fn routine_for(settings: &Settings, site: Site) -> Option<Routine> {
 fn plan_sites(
     plan: &mut Plan,
     settings: &Settings,
+    unwinders: Unwinders,
     functions: &Functions,
     marks: &[Marks],
     path: &[u8],
@@ -129,7 +138,7 @@ fn plan_sites(
     sites.push(Site::default());
     for ((record, entry), &marks) in functions.with_entries().zip(marks) {
         let mut site = Site { body: 0, marks, entry_only: record.header.patch.entry_only() };
-        if let Some(routine) = routine_for(settings, site).filter(|_| record.is_site()) {
+        if let Some(routine) = routine_for(settings, unwinders, site).filter(|_| record.is_site()) {
             match plan.add(sites.len() as u32, entry, &record.header.patch, routine) {
                 Ok(body) => (site.body, traced) = (body, traced + u32::from(marks.traced())),
                 Err(reason) => (left_off, example) = (left_off + 1, example.or(Some((record.name, reason)))),

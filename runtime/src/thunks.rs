@@ -1,11 +1,12 @@
 //! Thunks: how exits are traced with no side stack of return addresses.
 //!
 //! Each pair of a return address and a site gets a thunk, for good. The thunk calls the function's body, records the
-//! exit, and returns to the address that it stands for. Its [`Link`] lies at a fixed distance, where unwinders find
-//! that address too. So nothing is kept per call, and `longjmp`, exceptions, fibers and `fork` need no code.
+//! exit, and returns to the address that it stands for. Its [`Link`] lies at a fixed distance, and its [`Frames`], for
+//! unwinders, at twice that. So nothing is kept per call, and `longjmp`, exceptions, fibers and `fork` need no code.
 
 use crate::arch::{self, THUNK_SIZE};
 use crate::sys::{self, SignalsBlocked};
+use crate::unwinder::Unwinders;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
@@ -26,7 +27,31 @@ pub struct Link {
     pub next: AtomicU32,
 }
 
-const _: () = assert!(size_of::<Link>() == THUNK_SIZE);
+/// What the unwind rules of a thunk read. No real return uses it, so an unwinder may write here.
+#[repr(C, align(32))]
+pub struct Frames {
+    /// Where the thunk's frame returns to: the caller, or the second frame.
+    pub first: AtomicUsize,
+    /// Where the second frame returns to.
+    pub second: AtomicUsize,
+    /// 1 if there is a second frame, else 0.
+    pub has_second: AtomicUsize,
+    /// The one stack pointer that the thunk serves, or 0 for any.
+    stack: AtomicUsize,
+}
+
+/// A call that needs a thunk.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub return_address: usize,
+    pub stack: usize,
+    pub site: u32,
+    pub body: usize,
+    /// For the exit routine.
+    pub exit: u32,
+}
+
+const _: () = assert!(size_of::<Link>() == THUNK_SIZE && size_of::<Frames>() == THUNK_SIZE);
 
 /// Indexed by the low bits of `return_address ^ site`. A link is given by its offset in bytes; the one at 0 is no link.
 pub static BUCKETS: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; 1 << 16];
@@ -54,32 +79,47 @@ fn write_block(block: usize) -> sys::Result<()> {
 }
 
 fn link(offset: u32) -> &'static Link {
-    // SAFETY: the links follow the thunks, and are valid as zeros. Offsets come from `add`.
+    // SAFETY: the links follow the thunks, and are valid as zeros. Offsets come from `take`.
     unsafe { &*((arch::thunks() + BYTES + offset as usize) as *const Link) }
 }
 
-/// The thunk that runs `body` for `site`, passes `exit` to the exit routine and returns to `return_address`.
-/// `None` if there are no more.
-pub fn find(return_address: usize, site: u32, body: usize, exit: u32) -> Option<usize> {
-    let bucket = &BUCKETS[(return_address ^ site as usize) % BUCKETS.len()];
+fn frames(offset: u32) -> &'static Frames {
+    // SAFETY: they follow the links, and are valid as zeros. Offsets come from `take`.
+    unsafe { &*((arch::thunks() + 2 * BYTES + offset as usize) as *const Frames) }
+}
+
+/// The thunk for `call`, or `None` if there are no more.
+pub fn find(call: Call, unwinders: Unwinders) -> Option<usize> {
+    let stack = if unwinders.overwrites { call.stack } else { 0 };
+    let serves = |offset| {
+        let link = link(offset);
+        (link.return_address.load(Relaxed), link.site.load(Relaxed)) == (call.return_address, call.site)
+            && (stack == 0 || frames(offset).stack.load(Relaxed) == stack)
+    };
+    let bucket = &BUCKETS[(call.return_address ^ call.site as usize ^ stack >> 3 ^ stack >> 19) % BUCKETS.len()];
     let mut offset = bucket.load(Acquire);
-    while offset != 0
-        && (link(offset).return_address.load(Relaxed), link(offset).site.load(Relaxed)) != (return_address, site)
-    {
+    while offset != 0 && !serves(offset) {
         offset = link(offset).next.load(Relaxed);
     }
     if offset == 0 {
         // Two threads may both add the pair. Either thunk does.
         offset = take()?;
-        let link = link(offset);
-        link.return_address.store(return_address, Relaxed);
-        link.body.store(body, Relaxed);
-        link.site.store(site, Relaxed);
-        link.exit.store(exit, Relaxed);
+        let (link, frames) = (link(offset), frames(offset));
+        link.return_address.store(call.return_address, Relaxed);
+        link.body.store(call.body, Relaxed);
+        link.site.store(call.site, Relaxed);
+        link.exit.store(call.exit, Relaxed);
+        let second_frame = arch::thunks() + offset as usize + arch::SECOND_FRAME;
+        frames.first.store(if unwinders.two_frames { second_frame } else { call.return_address }, Relaxed);
+        frames.second.store(call.return_address, Relaxed);
+        frames.has_second.store(unwinders.two_frames.into(), Relaxed);
+        frames.stack.store(stack, Relaxed);
         let _ = bucket.fetch_update(Release, Relaxed, |first| {
             link.next.store(first, Relaxed);
             Some(offset)
         });
+    } else if unwinders.overwrites {
+        frames(offset).second.store(call.return_address, Relaxed);
     }
     Some(arch::thunks() + offset as usize)
 }

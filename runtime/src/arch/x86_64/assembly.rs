@@ -6,7 +6,7 @@ use crate::graph::{self, Scope};
 use crate::start::{self, Site};
 use crate::sys;
 use crate::thread::{self, Fast, Globals, Thread};
-use crate::thunks::{self, Link};
+use crate::thunks::{self, Frames, Link};
 use core::arch::global_asm;
 use core::mem::offset_of;
 use core::ops::Range;
@@ -55,6 +55,8 @@ assemble! {
     SITE_BODY = const offset_of!(Site, body),
     buckets = sym thunks::BUCKETS,
     THUNK_BYTES = const thunks::BYTES,
+    FIRST = const offset_of!(Frames, first),
+    HAS_SECOND = const offset_of!(Frames, has_second),
     LINK_RETURN = const offset_of!(Link, return_address),
     LINK_SITE = const offset_of!(Link, site),
     LINK_NEXT = const offset_of!(Link, next),

@@ -11,6 +11,8 @@ use elftrace_format::sites::Patch;
 pub const THUNK_SIZE: usize = 32;
 /// Where in a thunk its call returns to.
 const THUNK_RETURN: usize = 6;
+/// The address in a thunk that stands for its second frame. No code is there.
+pub const SECOND_FRAME: usize = 30;
 /// Ends each thunk, so that a runtime also knows those of the other modules' runtimes.
 const THUNK_SIGNATURE: [u8; 4] = *b"\xccelf";
 

@@ -25,14 +25,38 @@ LABEL elftrace_moved_others
     .skip {OTHER_BYTES}
 
 # A thunk's frame takes no stack, but libgcc tells frames apart by their CFA and aborts on a tie. So it is one too high.
+#
+# With two frames, the first has its true CFA and claims that rsp is one higher, and the second takes that back. For an
+# unwinder that heeds such claims the second has the false CFA, and for one that does not, both are true.
+#
+# Below, at = rip & 31, which is 28 or more in the second frame. The thunk's `Frames` are at (rip & -32) + a constant.
+.macro AT
+    .cfi_escape 0x80, 0, 0x4f, 0x1a
+.endm
+.macro FRAMES offset
+    .cfi_escape 0x80, 0, 0x09, 0xe0, 0x1a, 0x0d, \offset, 0, (2 * {THUNK_BYTES}) >> 16, 0, 0x22
+.endm
 FUNCTION elftrace_thunks
-    # CFA = rsp + 1, and 8 more once the push (at 6) is done
-    .cfi_escape 0x0f, 11, 0x80, 0, 0x4f, 0x1a, 0x3c, 0x2a, 0x33, 0x24, 0x77, 1, 0x22
-    # The caller's rsp = CFA - 1
-    .cfi_escape 0x16, 7, 2, 0x31, 0x1c
-    # The return address is in the link, at (rip & -32) + the size of all thunks
-    .cfi_escape 0x10, 16, 11, 0x80, 0, 0x09, 0xe0, 0x1a, 0x0d, 0, 0, {THUNK_BYTES} >> 16, 0, 0x22
+    # CFA = rsp + 1 - has_second + ((at >= 12) & (at < 28)) * 8, as the push ends at 12
+    .cfi_escape 0x0f, 31, 0x77, 1
+    FRAMES {HAS_SECOND}
+    .cfi_escape 0x06, 0x1c
+    AT
+    .cfi_escape 0x3c, 0x2a
+    AT
+    .cfi_escape 0x4c, 0x2d, 0x1a, 0x33, 0x24, 0x22
+    # The caller's rsp = CFA - 1 + (has_second & (at < 28)) * 2
+    .cfi_escape 0x16, 7, 24, 0x31, 0x1c
+    FRAMES {HAS_SECOND}
+    .cfi_escape 0x06
+    AT
+    .cfi_escape 0x4c, 0x2d, 0x1a, 0x31, 0x24, 0x22
+    # The return address is at `first` + (at >= 28) * 8
+    .cfi_escape 0x10, 16, 20
+    FRAMES {FIRST}
+    AT
+    .cfi_escape 0x4c, 0x2a, 0x33, 0x24, 0x22
     .skip {THUNK_BYTES}
 END elftrace_thunks
-    # The links.
-    .skip {THUNK_BYTES}
+    # The links, then the frames.
+    .skip 2 * {THUNK_BYTES}

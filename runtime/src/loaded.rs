@@ -1,0 +1,52 @@
+//! What the ELF headers in memory say: a file's segments, and the order in which the loader searches libraries.
+
+use core::ffi::{CStr, c_char};
+use linux_raw_sys::elf::{ELFMAG, Elf_Ehdr, Elf_Phdr, PT_DYNAMIC, PT_LOAD};
+
+/// An ELF file as it is loaded.
+#[derive(Clone, Copy)]
+pub struct Loaded {
+    pub headers: &'static [Elf_Phdr],
+    /// What to add to its link addresses.
+    pub bias: usize,
+}
+
+/// The start of the loader's `struct link_map`, which it keeps for debuggers.
+#[repr(C)]
+struct LinkMap {
+    bias: usize,
+    path: *const c_char,
+    dynamic: usize,
+    next: *const LinkMap,
+}
+
+impl Loaded {
+    /// `elf_header` is null, or starts a mapped page.
+    pub fn at(elf_header: usize) -> Option<Self> {
+        // SAFETY: if the page starts with an ELF header, the program headers are mapped too.
+        let headers = unsafe {
+            let header =
+                (elf_header as *const Elf_Ehdr).as_ref().filter(|header| header.e_ident.starts_with(&ELFMAG))?;
+            core::slice::from_raw_parts((elf_header + header.e_phoff) as *const Elf_Phdr, header.e_phnum.into())
+        };
+        let first = headers.iter().find(|header| header.p_type == PT_LOAD)?;
+        Some(Self { headers, bias: elf_header.wrapping_sub(first.p_vaddr.wrapping_sub(first.p_offset)) })
+    }
+
+    /// The paths of this program's libraries, in the order in which they are searched for a symbol.
+    pub fn libraries(self) -> impl Iterator<Item = &'static [u8]> {
+        const DT_DEBUG: usize = 21;
+        // SAFETY: the dynamic section ends with tag 0. `DT_DEBUG` is 0, or leads to a version and then the first map.
+        // No library comes or goes meanwhile: we run at the start, or within `dlopen`.
+        unsafe {
+            let first = self.headers.iter().find(|header| header.p_type == PT_DYNAMIC).and_then(|dynamic| {
+                let tags =
+                    (0..).map(|index| *(self.bias.wrapping_add(dynamic.p_vaddr) as *const [usize; 2]).add(index));
+                let [_, debug] = tags.take_while(|&[tag, _]| tag != 0).find(|&[tag, _]| tag == DT_DEBUG)?;
+                (debug as *const [*const LinkMap; 2]).as_ref()?[1].as_ref()
+            });
+            let maps = core::iter::successors(first, |map| map.next.as_ref());
+            maps.filter(|map| !map.path.is_null()).map(|map| CStr::from_ptr(map.path).to_bytes())
+        }
+    }
+}
