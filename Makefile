@@ -19,7 +19,7 @@ setup:
 	.ci/install-tools
 
 test:
-	$(CARGO) test --workspace --locked
+	$(CARGO) test --workspace --locked -- --include-ignored
 
 lint:
 	$(CARGO) fmt --check

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
-/// Seconds that any command may take.
-const TIME_LIMIT: &str = "120";
+/// Seconds that a command may take, unless its test says otherwise.
+const TIME_LIMIT: u32 = 120;
 /// Bytes that any file may take, so that a runaway trace cannot fill the disk.
 const FILE_LIMIT: u64 = 2 << 30;
 
@@ -40,17 +40,24 @@ pub struct Outcome {
 }
 
 /// A folder that is removed afterwards.
-pub struct Scratch(tempfile::TempDir);
+pub struct Scratch {
+    folder: tempfile::TempDir,
+    time_limit: u32,
+}
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self(tempfile::Builder::new().prefix("elftrace-test-").tempdir().unwrap())
+        Self { folder: tempfile::Builder::new().prefix("elftrace-test-").tempdir().unwrap(), time_limit: TIME_LIMIT }
     }
 }
 
 impl Scratch {
+    pub fn with_time_limit(self, seconds: u32) -> Self {
+        Self { time_limit: seconds, ..self }
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -64,9 +71,9 @@ impl Scratch {
     /// Runs a bash line in the folder, with our programs on `PATH` and the checkout in `$ROOT`.
     pub fn run(&self, line: &str) -> Outcome {
         let output = Command::new("timeout")
-            .args(["-s", "KILL", TIME_LIMIT, "prlimit", "--core=0", &format!("--fsize={FILE_LIMIT}")])
+            .args(["-s", "KILL", &self.time_limit.to_string(), "prlimit", "--core=0", &format!("--fsize={FILE_LIMIT}")])
             .args(["bash", "-o", "pipefail", "-c", line])
-            .current_dir(self.0.path())
+            .current_dir(self.folder.path())
             .env("PATH", format!("{}:{}", programs().display(), std::env::var("PATH").unwrap()))
             .env("ROOT", root())
             .env("XDG_CACHE_HOME", self.path(".cache"))

@@ -12,7 +12,7 @@ fn every_unwinder_passes_through_thunks() {
         ("recursive_throw.cpp", "-lgcc_s -l:libunwind.so.8", 2000),
         ("recursive_throw.cpp", "-static-libgcc -static-libstdc++ -l:libunwind.so.8", 2000),
         ("walk.c", "-l:libunwind.so.8", 4),
-        ("walk.c", "-l:libunwind.a -llzma", 4),
+        ("walk.c", "-no-pie -l:libunwind.a -llzma", 4),
     ];
     for (source, libraries, calls) in rows {
         let (scratch, compiler) = (Scratch::default(), if source.ends_with(".c") { "gcc" } else { "g++" });

@@ -100,3 +100,16 @@ fn record_stops_before_the_disk_is_full() {
     assert!(sample.number("cat free") >= 40);
     assert_losses_add_up(&sample, "low space");
 }
+
+#[test]
+fn a_set_user_id_program_is_never_traced() {
+    let compile = "gcc -O2 -fpatchable-function-entry=5 $ROOT/examples/words.c";
+    let linked =
+        format!("{} && {compile} -c && recordmcount words.o && gcc words.o -lelftrace -o traced", crate::INSTALL);
+    for build in [format!("{compile} -o traced && elftrace rewrite traced"), linked] {
+        let sample = Sample::from_command(&format!("gcc $S/as_secure.c -o as_secure && {build}"));
+        assert_eq!(sample.ok("ELFTRACE_FILTER=filter ./as_secure ./traced 2>&1"), "2 different words\n");
+        assert!(!sample.path("elftrace.data").exists(), "{build}");
+        sample.ok("ELFTRACE_FILTER=filter ./traced && test -e elftrace.data");
+    }
+}

@@ -5,6 +5,7 @@ mod cases;
 mod damage;
 mod filter;
 mod graph;
+mod languages;
 mod layouts;
 mod limits;
 mod matrix;

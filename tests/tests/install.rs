@@ -1,0 +1,31 @@
+//! The ways to install elftrace, each followed by the main job with nothing but what was installed.
+
+use elftrace_tests::Scratch;
+
+/// Leaves the checkout's own programs off the path.
+const INSTALLED_ONLY: &str = "export PATH=$PWD/prefix/bin:/usr/bin:/bin ELFTRACE_FILTER=$ROOT/examples/filter.txt";
+
+fn assert_traced(scratch: &Scratch, build: &str) {
+    assert_eq!(scratch.ok(&format!("{INSTALLED_ONLY}; {build} && ./words")), "2 different words\n");
+    assert_eq!(scratch.json(&format!("{INSTALLED_ONLY}; elftrace info elftrace.data --json"))["events"], 18);
+}
+
+#[test]
+#[ignore = "builds a release; `make test` runs it"]
+fn make_install_gives_both_programs_and_the_library() {
+    let scratch = Scratch::default().with_time_limit(900);
+    scratch.ok("make -C $ROOT install PREFIX=$PWD/prefix");
+    let flags = "$(PKG_CONFIG_PATH=prefix/lib/pkgconfig pkg-config --cflags --libs elftrace)";
+    let compile = format!("cc -O2 -pg -mfentry -include elftrace.h {flags} -c $ROOT/examples/words.c");
+    assert_traced(&scratch, &format!("{compile} && recordmcount words.o && cc words.o {flags} -o words"));
+}
+
+#[test]
+#[ignore = "builds a release; `make test` runs it"]
+fn cargo_installs_from_the_folder_and_from_git() {
+    for source in ["--path $ROOT/cli", "--git file://$ROOT elftrace"] {
+        let scratch = Scratch::default().with_time_limit(900);
+        scratch.ok(&format!("cargo install --locked --root prefix --target-dir $ROOT/target {source}"));
+        assert_traced(&scratch, "cc -O2 -pg -mfentry $ROOT/examples/words.c -o words && elftrace rewrite words");
+    }
+}
