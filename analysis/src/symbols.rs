@@ -91,6 +91,8 @@ impl Symbols {
             table.extents.push((start..start + i64::from(header.function_size), function));
             table.traceable += u64::from(placed.record.is_site());
         }
+        // The record of a call lies inside a function, and has no size.
+        table.extents.retain(|(extent, _)| !extent.is_empty());
         table.extents.sort_by_key(|(extent, _)| extent.start);
         self.tables.insert(id, Rc::new(table));
         Some(())

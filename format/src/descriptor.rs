@@ -17,6 +17,9 @@ pub struct Descriptor {
     pub table: i64,
     /// Zero until the file is rewritten. A linked runtime then uses the table that the linker gathered.
     pub table_size: u64,
-    /// Where an embedded runtime goes once it has started: the program's own entry point.
+    /// Where an embedded runtime goes once it has started: the program's own entry point, or the initializer of a
+    /// library whose place it took. Zero for none.
     pub program_entry: i64,
+    /// The ELF header of a library that embeds the runtime. Zero in any other file.
+    pub elf_header: i64,
 }

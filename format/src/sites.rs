@@ -17,7 +17,7 @@ pub const ENTRY_FIELD: usize = core::mem::offset_of!(Header, entry);
 /// The most bytes that [`Patch::moved`] may name.
 pub const MAX_MOVED: u8 = 24;
 
-/// What the compiler left for a tracer.
+/// What the compiler left for a tracer, or what serves in its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u8)]
 pub enum Kind {
@@ -25,11 +25,17 @@ pub enum Kind {
     Fentry = 2,
     NopMcount = 3,
     Patchable = 4,
+    Xray = 5,
+    /// No compiler's site: the function's own first instructions.
+    Prologue = 6,
+    /// A call into another file, at its PLT entry or where it goes through the GOT.
+    Plt = 7,
 }
 
 impl Kind {
     pub fn from_code(code: u8) -> Option<Self> {
-        [Self::Mcount, Self::Fentry, Self::NopMcount, Self::Patchable].into_iter().find(|&kind| kind as u8 == code)
+        let all = [Self::Mcount, Self::Fentry, Self::NopMcount, Self::Patchable, Self::Xray, Self::Prologue, Self::Plt];
+        all.get(usize::from(code).checked_sub(1)?).copied()
     }
 
     /// The name in `elftrace sites`.
@@ -39,12 +45,16 @@ impl Kind {
             Self::Fentry => "fentry",
             Self::NopMcount => "nop-mcount",
             Self::Patchable => "patchable",
+            Self::Xray => "xray",
+            Self::Prologue => "prologue",
+            Self::Plt => "plt",
         }
     }
 }
 
 /// How the runtime turns a function on: it writes a jump at `offset`, where the stack is still as the call left it.
-/// After recording, it runs a copy of the first `moved` bytes and goes on at `offset + len`.
+/// After recording, it runs a copy of the first `moved` bytes and goes on at `offset + len`, unless
+/// the record names a [`Header::body`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Patch {
@@ -59,9 +69,10 @@ pub struct Patch {
     pub moved: u8,
     /// `len`, or less if the linker has yet to fill in some of the bytes.
     pub checked: u8,
-    /// If not zero, only a short jump fits at `offset`. The full one goes into the NOPs this many bytes before it.
+    /// If not zero, only a short jump fits at `offset`. The full one goes into padding this many bytes before it,
+    /// or after it with [`Patch::HOP_FORWARD`].
     pub hop: u8,
-    /// [`Patch::ENTRY_ONLY`]. The runtime leaves a site alone if it has a flag that it does not know.
+    /// The constants below. The runtime leaves a site alone if it has a flag that it does not know.
     pub flags: u8,
     pub reserved: [u8; 2],
 }
@@ -69,6 +80,15 @@ pub struct Patch {
 impl Patch {
     /// The function must see its real return address, so its exit is not traced.
     pub const ENTRY_ONLY: u8 = 1;
+    /// The site is not a function's entry but a call instruction, which is replaced by a call of the same length.
+    pub const CALL: u8 = 2;
+    pub const HOP_FORWARD: u8 = 4;
+    const KNOWN_FLAGS: u8 = Self::ENTRY_ONLY | Self::CALL | Self::HOP_FORWARD;
+
+    /// From `offset` to the full jump.
+    pub fn hop_distance(&self) -> isize {
+        if self.flags & Self::HOP_FORWARD != 0 { self.hop.into() } else { -isize::from(self.hop) }
+    }
 
     pub fn entry_only(&self) -> bool {
         self.flags & Self::ENTRY_ONLY != 0
@@ -98,7 +118,12 @@ pub struct Header {
     /// A [`Kind`], or 0 for a function that cannot be traced and is listed only to name it as a caller.
     pub kind: u8,
     pub reserved: [u8; 2],
+    /// If not zero: from the function's entry to code that does the work of the replaced bytes, and then goes on.
+    pub body: i32,
 }
+
+/// A header may end here. The fields that it lacks read as zero.
+const SHORTEST_HEADER: usize = core::mem::offset_of!(Header, body);
 
 /// One function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,7 +143,7 @@ impl<'a> Record<'a> {
 
     /// Whether this release can turn the function on.
     pub fn is_site(&self) -> bool {
-        Kind::from_code(self.header.kind).is_some() && self.header.patch.flags & !Patch::ENTRY_ONLY == 0
+        Kind::from_code(self.header.kind).is_some() && self.header.patch.flags & !Patch::KNOWN_FLAGS == 0
     }
 
     /// Appends the record to `table`, with the header's sizes worked out here. Names are cut at 65,535 bytes.
@@ -142,9 +167,16 @@ impl<'a> Record<'a> {
     /// The record that `bytes` starts with.
     #[inline]
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
-        let (header, _) = Header::read_from_prefix(bytes).ok()?;
-        let header_size = usize::from(header.header_size);
-        if header_size < size_of::<Header>() || !(header.size as usize).is_multiple_of(ALIGN) {
+        let header_size = usize::from(*bytes.get(core::mem::offset_of!(Header, header_size))?);
+        let header = match bytes.get(..header_size).filter(|stored| stored.len() >= SHORTEST_HEADER)? {
+            stored if stored.len() >= size_of::<Header>() => Header::read_from_prefix(stored).ok()?.0,
+            stored => {
+                let mut header = Header::default();
+                header.as_mut_bytes()[..stored.len()].copy_from_slice(stored);
+                header
+            }
+        };
+        if !(header.size as usize).is_multiple_of(ALIGN) {
             return None;
         }
         let text = bytes.get(header_size..header.size as usize)?;
@@ -216,6 +248,6 @@ mod tests {
     fn a_cut_record_is_damaged() {
         let table = sample();
         let read: Vec<_> = records(&table[..table.len() - 4]).map(|item| item.err()).collect();
-        assert_eq!(read, [None, Some(Damaged(68))]);
+        assert_eq!(read, [None, Some(Damaged(72))]);
     }
 }

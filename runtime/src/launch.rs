@@ -1,4 +1,4 @@
-//! The two ways in: from the entry point of a rewritten program, or from a constructor of a linked one.
+//! The ways in: a rewritten program's entry point, a rewritten library's initializer, or a linked constructor.
 
 use crate::{arch, start};
 use core::ffi::{CStr, c_char};
@@ -65,10 +65,11 @@ impl Launch {
     }
 }
 
-fn launch(environment: Environment, auxiliary: &dyn Fn(u32) -> usize, linked: Option<(usize, &'static [u8])>) {
+/// `file` is the ELF header, unless it is the program's, and the site table that the linker gathered.
+fn launch(environment: Environment, auxiliary: &dyn Fn(u32) -> usize, file: Option<(usize, &'static [u8])>) {
     let Some(filter) = environment.get(FILTER_VARIABLE).filter(|_| auxiliary(AT_SECURE) == 0) else { return };
     let program = auxiliary(AT_PHDR) / arch::PAGE * arch::PAGE;
-    let (elf_header, gathered) = linked.unwrap_or((program, &[]));
+    let (elf_header, gathered) = file.unwrap_or((program, &[]));
     let descriptor = arch::descriptor();
     let table = match descriptor.table_size as usize {
         0 => gathered,
@@ -85,23 +86,41 @@ fn launch(environment: Environment, auxiliary: &dyn Fn(u32) -> usize, linked: Op
     start::start(&Launch { environment, filter, table, elf_header, program_header: program, exec, main_stack });
 }
 
-/// `stack` is as the kernel left it: the count of arguments, then they, the environment and the auxiliary vector.
+/// Looks `wanted` up in the auxiliary vector, which follows the arguments and the first environment on the stack.
+///
+/// # Safety
+/// `arguments` is the `argv` that the kernel made, with `count` entries.
+#[cfg(not(any(linked, test)))]
+unsafe fn auxiliary_value(count: usize, arguments: *const usize, wanted: u32) -> usize {
+    // SAFETY: the vector is pairs of a key and a value, and ends with the key 0. Keys are small. What comes before
+    // them is addresses, and nulls where variables were removed.
+    unsafe {
+        let vector = (count..).map(|index| arguments.add(index)).find(|&word| (1..arch::PAGE).contains(&*word));
+        let pairs = (0..).map_while(|index| Some(*vector?.cast::<[usize; 2]>().add(index)));
+        pairs.take_while(|&[key, _]| key != 0).find(|&[key, _]| key == wanted as usize).map_or(0, |[_, value]| value)
+    }
+}
+
+/// `stack` is as the kernel left it: the count of arguments, then they, then the environment.
 #[cfg(not(any(linked, test)))]
 pub unsafe extern "C" fn from_entry_point(stack: *mut usize) {
-    // SAFETY: the layout above. The loader may have removed variables, and left more nulls after the others.
-    let (environment, mut vector) = unsafe {
+    // SAFETY: the layout above.
+    unsafe {
         let environment = Environment(stack.add(*stack + 2).cast());
-        (environment, environment.0.add(environment.entries().count()).cast::<usize>())
-    };
-    // SAFETY: the vector is pairs of a key and a value, is not empty, and ends with the key 0.
-    let auxiliary = unsafe {
-        while *vector == 0 {
-            vector = vector.add(1);
-        }
-        let pairs = (0..).map(|index| *vector.cast::<[usize; 2]>().add(index)).take_while(|&[key, _]| key != 0);
-        move |wanted| pairs.clone().find(|&[key, _]| key == wanted as usize).map_or(0, |[_, value]| value)
-    };
-    launch(environment, &auxiliary, None);
+        launch(environment, &|key| auxiliary_value(*stack, stack.add(1), key), None);
+    }
+}
+
+/// Takes what glibc passes to the initializers of a library.
+#[cfg(not(any(linked, test)))]
+pub unsafe extern "C" fn from_initializer(count: i32, arguments: *const usize, environment: *mut *const c_char) {
+    let descriptor = arch::descriptor();
+    let elf_header = (&raw const *descriptor as usize).wrapping_add_signed(descriptor.elf_header as isize);
+    if !arguments.is_null() {
+        // SAFETY: glibc keeps the kernel's `argv` for this, also for a library that is loaded later.
+        let auxiliary = |key| unsafe { auxiliary_value(count as usize, arguments, key) };
+        launch(Environment(environment), &auxiliary, Some((elf_header, &[])));
+    }
 }
 
 /// `table` and `table_end` are the bounds of the site table that the linker gathered, or null.

@@ -7,7 +7,7 @@ use crate::array::Array;
 use crate::loaded::Loaded;
 use crate::sys::{self, Errno, File, Result};
 use core::ops::Range;
-use elftrace_format::sites::{self, MAX_MOVED, Patch};
+use elftrace_format::sites::{self, Header, MAX_MOVED};
 use linux_raw_sys::elf::{PF_W, PF_X, PT_LOAD};
 use linux_raw_sys::errno::ENOEXEC;
 use linux_raw_sys::general::{O_WRONLY, PROT_EXEC, PROT_READ, PROT_WRITE};
@@ -45,15 +45,19 @@ impl Plan {
         &mut self,
         number: u32,
         entry: usize,
-        patch: &Patch,
+        header: &Header,
         routine: Routine,
     ) -> core::result::Result<usize, LeftOff> {
+        let patch = &header.patch;
         let at = entry.wrapping_add(patch.offset.into());
-        let touched = at.wrapping_sub(patch.hop.into())..at.wrapping_add(patch.len.into());
-        let inside = |segment: &Segment| {
-            segment.start <= touched.start && touched.start < touched.end && touched.end <= segment.end
+        let is_code = |start: usize, len: usize| {
+            self.segments.iter().any(|segment| segment.start <= start && len <= segment.end.saturating_sub(start))
         };
-        if !self.segments.iter().any(inside) || patch.moved > MAX_MOVED.min(patch.len) {
+        let far_jump = at.wrapping_add_signed(patch.hop_distance());
+        if !is_code(at, patch.len.into())
+            || !is_code(far_jump, arch::JUMP_SIZE)
+            || patch.moved > MAX_MOVED.min(patch.len)
+        {
             return Err(LeftOff::Changed);
         }
         // SAFETY: within a segment of code, as just checked.
@@ -65,8 +69,12 @@ impl Plan {
         if !intact {
             return Err(LeftOff::Changed);
         }
+        let resume = match header.body {
+            0 => at + usize::from(patch.len),
+            body => entry.wrapping_add_signed(body as isize),
+        };
         let (stub, body) =
-            self.stubs.add(number, routine, &code[..patch.moved.into()], touched.end).ok_or(LeftOff::NoRoom)?;
+            self.stubs.add(number, routine, &code[..patch.moved.into()], resume).ok_or(LeftOff::NoRoom)?;
         let edits = arch::jump(at, patch, stub).ok_or(LeftOff::NoRoom)?;
         edits.into_iter().flatten().for_each(|edit| self.edits.push(edit));
         Ok(body)

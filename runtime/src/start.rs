@@ -139,7 +139,7 @@ fn plan_sites(
     for ((record, entry), &marks) in functions.with_entries().zip(marks) {
         let mut site = Site { body: 0, marks, entry_only: record.header.patch.entry_only() };
         if let Some(routine) = routine_for(settings, unwinders, site).filter(|_| record.is_site()) {
-            match plan.add(sites.len() as u32, entry, &record.header.patch, routine) {
+            match plan.add(sites.len() as u32, entry, &record.header, routine) {
                 Ok(body) => (site.body, traced) = (body, traced + u32::from(marks.traced())),
                 Err(reason) => (left_off, example) = (left_off + 1, example.or(Some((record.name, reason)))),
             }

@@ -86,6 +86,7 @@ assemble! {
 assemble! {
     ["embedded.s"]
     from_entry_point = sym crate::launch::from_entry_point,
+    from_initializer = sym crate::launch::from_initializer,
     PROGRAM_ENTRY = const offset_of!(Descriptor, program_entry),
 }
 

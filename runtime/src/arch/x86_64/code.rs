@@ -16,6 +16,9 @@ pub const SECOND_FRAME: usize = 30;
 /// Ends each thunk, so that a runtime also knows those of the other modules' runtimes.
 const THUNK_SIGNATURE: [u8; 4] = *b"\xccelf";
 
+pub const JUMP_SIZE: usize = 5;
+
+const ADDR32: u8 = 0x67;
 const CALL: u8 = 0xe8;
 const JMP: u8 = 0xe9;
 const JMP_SHORT: u8 = 0xeb;
@@ -104,11 +107,14 @@ impl Edit {
 
 /// The edits that send the site at `at` to `stub`, in the order to make them.
 pub fn jump(at: usize, patch: &Patch, stub: usize) -> Option<[Option<Edit>; 2]> {
-    let far = Edit::new(Code::at(at - usize::from(patch.hop)).to(&[JMP], stub)?);
-    match (patch.hop, patch.len) {
-        (0, 5..) => Some([Some(far), None]),
-        (5..=126, 2..) => {
-            Some([Some(far), Some(Edit::new(Code::at(at).put(&[JMP_SHORT, (patch.hop + 2).wrapping_neg()])))])
+    let far = |opcode: &[u8]| Code::at(at.wrapping_add_signed(patch.hop_distance())).to(opcode, stub).map(Edit::new);
+    match (patch.flags & Patch::CALL != 0, patch.hop, patch.len) {
+        // The prefix does nothing, and keeps the return address where it was.
+        (true, 0, 6) => Some([Some(far(&[ADDR32, CALL])?), None]),
+        (false, 0, 5..) => Some([Some(far(&[JMP])?), None]),
+        (false, 1.., 2..) => {
+            let short = Code::at(at).put(&[JMP_SHORT, i8::try_from(patch.hop_distance() - 2).ok()? as u8]);
+            Some([Some(far(&[JMP])?), Some(Edit::new(short))])
         }
         _ => None,
     }

@@ -8,7 +8,7 @@ mod assembly;
 mod code;
 
 pub use assembly::{descriptor, edit_code, editor_page, exit_routine, thunks, try_edit_spare_page};
-pub use code::{Edit, SECOND_FRAME, Stubs, THUNK_SIZE, is_thunk_return, jump, looks_patched, thunk};
+pub use code::{Edit, JUMP_SIZE, SECOND_FRAME, Stubs, THUNK_SIZE, is_thunk_return, jump, looks_patched, thunk};
 
 use super::UnknownLibc;
 use crate::sys::syscall;
