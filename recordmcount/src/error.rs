@@ -25,6 +25,12 @@ pub enum Error {
     ThinArchive,
     #[error("{0} is not supported")]
     Unsupported(&'static str),
+    #[error("its debug file: {0}")]
+    DebugFile(Box<Error>),
+    #[error("the debug file is not from the same build")]
+    WrongDebugFile,
+    #[error("the code at {0:#x} would move more than 2 GiB away from what it refers to")]
+    OutOfReach(LinkAddr),
     #[error("member {name}: {cause}")]
     Member { name: String, cause: Box<Error> },
     #[error(transparent)]
@@ -54,6 +60,8 @@ pub enum Skip {
     FarCall,
     #[error("the instruction at {at:#x} cannot be moved to make room for a jump; use -mfentry")]
     Immovable { at: LinkAddr },
+    #[error("the instruction at {at:#x} cannot be moved to make room for a jump")]
+    Unmovable { at: LinkAddr },
     #[error("the branch at {from:#x} lands in the bytes that a jump would replace")]
     BranchIntoPatch { from: LinkAddr },
     #[error("outside the .text sections, where recordmcount lists no calls")]

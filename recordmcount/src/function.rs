@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use elftrace_format::sites::{Header, Kind, Patch, Record};
 
-use crate::Skip;
+use crate::{Moved, Skip};
 
 /// An address as the linker assigned it, before any load bias.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,8 +45,10 @@ pub struct Site {
     pub address: LinkAddr,
     /// How to turn it on, once `off` is applied.
     pub patch: Patch,
-    /// The same bytes as the file has, if the site is off already.
+    /// The same bytes as the file has, if the site is off already. No bytes if the compiler did not make it.
     pub off: Edit,
+    /// What must run in place of the replaced bytes, if the compiler did not make the site.
+    pub moved: Option<Moved>,
 }
 
 /// New bytes for a place in the code.
@@ -65,12 +67,21 @@ impl Edit {
 impl Function {
     /// Appends the function's record to a site table. The record must lie within 2 GiB of the function.
     pub fn write_record(&self, record_address: LinkAddr, table: &mut Vec<u8>) {
+        self.write_record_with(record_address, None, table);
+    }
+
+    /// The same, where `body` is the address that [`Site::moved`] was encoded for.
+    /// A site that needs a body and has none is written as a function that cannot be traced.
+    pub fn write_record_with(&self, record_address: LinkAddr, body: Option<LinkAddr>, table: &mut Vec<u8>) {
         let mut header = Header {
             entry: self.address.0.wrapping_sub(record_address.0) as i32,
             function_size: u32::try_from(self.size).unwrap_or(u32::MAX),
             ..Header::default()
         };
-        if let Ok(site) = &self.site {
+        if let Ok(site) = &self.site
+            && (site.moved.is_none() || body.is_some())
+        {
+            header.body = body.map_or(0, |body| body.0.wrapping_sub(self.address.0) as i32);
             header.kind = site.kind as u8;
             header.site_offset = site.address.0.wrapping_sub(self.address.0) as i32;
             header.patch = site.patch;

@@ -16,6 +16,7 @@
 
 mod arch;
 mod archive;
+mod debug_file;
 mod elf;
 mod error;
 mod function;
@@ -26,6 +27,8 @@ mod scan;
 
 use rayon::prelude::*;
 
+pub use arch::{Moved, Step};
+pub use debug_file::find_debug_file;
 pub use error::{Error, Skip};
 pub use function::{Edit, Function, LinkAddr, Scan, Site};
 pub use record::{Ignored, Recorded};
@@ -40,16 +43,30 @@ pub enum Calls {
     Keep,
 }
 
+/// What [`scan_with`] looks for, and what it may use.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options<'a> {
+    /// In a linked file, also finds sites in the functions that have none from the compiler, and at calls to imports.
+    pub all: bool,
+    /// The bytes of a separate debug file, which must be from the same build.
+    pub debug: Option<&'a [u8]>,
+}
+
 /// The functions of a linked file, an object or an archive, and their sites.
 ///
 /// Objects have no addresses yet, so their code sections are numbered as if laid end to end from 0.
 pub fn scan(data: &[u8]) -> Result<Scan, Error> {
+    scan_with(data, Options::default())
+}
+
+/// As [`scan()`], with options.
+pub fn scan_with(data: &[u8], options: Options) -> Result<Scan, Error> {
     if !archive::is_archive(data) {
-        return Ok(scan::scan_file(data, LinkAddr(0))?.0);
+        return Ok(scan::scan_file(data, LinkAddr(0), options)?.0);
     }
     let (mut all, mut next) = (Scan::default(), LinkAddr(0));
     for member in archive::Archive::parse(data)?.members {
-        let Some((scan, end)) = member.read(|data| scan::scan_file(data, next))? else { continue };
+        let Some((scan, end)) = member.read(|data| scan::scan_file(data, next, Options::default()))? else { continue };
         all.functions.extend(scan.functions);
         all.locations.extend(scan.locations);
         all.edits.extend(scan.edits);

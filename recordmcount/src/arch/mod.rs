@@ -6,6 +6,7 @@ use elftrace_format::sites::{Kind, Patch};
 use object::Endian;
 use object::elf::{self, RelocationType};
 
+pub use self::x86_64::{Moved, Step};
 use crate::elf::Elf;
 use crate::scan::{Body, Callee, Image};
 use crate::{Calls, Edit, Error, LinkAddr, Skip};

@@ -69,7 +69,11 @@ pub struct Relocation {
     pub addend: i64,
 }
 
-impl Elf<'_> {
+impl<'a> Elf<'a> {
+    pub fn section_named(&self, name: &str) -> Option<&Section<'a>> {
+        self.sections.iter().find(|section| section.is_named(name))
+    }
+
     pub fn is_object(&self) -> bool {
         self.header.e_type == elf::ET_REL
     }

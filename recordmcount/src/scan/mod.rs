@@ -15,7 +15,7 @@ pub use self::bodies::Body;
 pub use self::image::{Callee, Image, Operand, Region, hook_named, within};
 use crate::arch::{Findings, Marker};
 use crate::elf::Elf;
-use crate::{Calls, Error, Function, LinkAddr, Scan, Site, Skip};
+use crate::{Calls, Error, Function, LinkAddr, Options, Scan, Site, Skip, debug_file};
 
 /// The sections whose calls the kernel's tool lists, besides `.text*`.
 const KERNEL_TEXT: [&str; 8] = [
@@ -30,8 +30,10 @@ const KERNEL_TEXT: [&str; 8] = [
 ];
 
 /// Scans an object whose code starts at `start`, or a linked file. Also returns where its code ends.
-pub fn scan_file(data: &[u8], start: LinkAddr) -> Result<(Scan, LinkAddr), Error> {
-    let elf = Elf::parse(data)?;
+pub fn scan_file(data: &[u8], start: LinkAddr, options: Options) -> Result<(Scan, LinkAddr), Error> {
+    let mut elf = Elf::parse(data)?;
+    let embedded = debug_file::unpack_embedded(&elf);
+    debug_file::add_symbols(&mut elf, options.debug, embedded.as_deref())?;
     let image = Image::new(&elf, start)?;
     Ok((scan(&image, Calls::Nop), image.end().max(start)))
 }
@@ -72,7 +74,7 @@ fn settle(image: &Image, body: &Body, marker: Result<Marker, Skip>, scan: &mut S
         return Err(Skip::OtherSection);
     }
     scan.locations.push(off.address);
-    Ok(Site { kind: body.recorded_kind().unwrap_or(kind), address: off.address, patch: patch?, off })
+    Ok(Site { kind: body.recorded_kind().unwrap_or(kind), address: off.address, patch: patch?, off, moved: None })
 }
 
 /// Which functions need their real return address, for themselves or for a function that they tail-call.

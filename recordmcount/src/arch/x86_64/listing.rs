@@ -88,6 +88,12 @@ pub fn is_direct_jump(instruction: &Instruction) -> bool {
     matches!(instruction.flow_control(), FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch)
 }
 
+/// Whether the next instruction is sure not to follow it.
+pub fn ends_flow(instruction: &Instruction) -> bool {
+    use FlowControl::{Exception, IndirectBranch, Return, UnconditionalBranch};
+    matches!(instruction.flow_control(), UnconditionalBranch | IndirectBranch | Return | Exception)
+}
+
 /// Whether it is `mnemonic`, with `register` as its first operand in Intel's order.
 pub fn is(instruction: &Instruction, mnemonic: Mnemonic, register: Register) -> bool {
     instruction.mnemonic() == mnemonic && instruction.op0_register() == register

@@ -13,6 +13,8 @@
 mod hook_call;
 mod libc_hooks;
 mod listing;
+#[allow(dead_code)]
+mod moved;
 mod nops;
 mod patch;
 mod stack;
@@ -22,6 +24,7 @@ use iced_x86::{Decoder, DecoderOptions};
 use object::elf::{self, RelocationType};
 
 use self::listing::Listing;
+pub use self::moved::{Moved, Step};
 use super::{Arch, Findings, Marker, Meaning, TableRelocations};
 use crate::scan::{Body, Image};
 use crate::{Calls, Edit, LinkAddr, Skip};

@@ -1,0 +1,232 @@
+//! A copy of a function's first instructions that does the same work at another address, and then goes on.
+//!
+//! ```text
+//! op disp(%rip)    the same, with another displacement
+//! jmp, jcc         the forms with 32 bits; a target among the moved instructions is its copy
+//! loop, jrcxz      op 1f; jmp 2f; 1: jmp target; 2:
+//! call             call 1f; int3; 1: push %rax; lea next(%rip),%rax; mov %rax,8(%rsp); pop %rax; jmp target
+//! ```
+//!
+//! A callee thus returns into the original function, where unwinders find its landing pads. The `call 1f` keeps the
+//! CPU's stack of predicted returns as deep as the real one.
+
+use iced_x86::{Code, ConstantOffsets, FlowControl, Instruction, Mnemonic, OpKind, Register};
+
+use crate::{Error, LinkAddr, Skip};
+
+const JMP: u8 = 0xe9;
+/// Turns the ModRM byte of `call *operand` into that of `jmp *operand`.
+const CALL_TO_JUMP: u8 = (2 ^ 4) << 3;
+const WORD: u8 = 8;
+
+/// The code that a site runs in place of the instructions that its jump replaces.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Moved {
+    origin: LinkAddr,
+    /// As it would be at `origin`.
+    code: Box<[u8]>,
+    parts: Box<[Part]>,
+}
+
+/// One instruction of a [`Moved`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Step {
+    /// From the start of the moved code.
+    pub offset: u32,
+    /// The original instruction that it stands for, or the one where execution goes on.
+    pub origin: LinkAddr,
+    /// The bytes that the stack pointer is below its value at `origin`.
+    pub pushed: u8,
+}
+
+/// A [`Step`] in little room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Part {
+    offset: u16,
+    origin: u8,
+    pushed: u8,
+    /// Where the instruction has a 32-bit distance to something that stays behind, or 0.
+    distance: u8,
+}
+
+impl Moved {
+    /// The same at any address.
+    pub fn size(&self) -> usize {
+        self.code.len()
+    }
+
+    /// Appends the code as it must be at `at`.
+    pub fn encode(&self, at: LinkAddr, out: &mut Vec<u8>) -> Result<(), Error> {
+        let start = out.len();
+        out.extend_from_slice(&self.code);
+        let shift = self.origin.0.wrapping_sub(at.0) as i64;
+        for part in self.parts.iter().filter(|part| part.distance != 0) {
+            let field = &mut out[start + usize::from(part.offset) + usize::from(part.distance)..][..size_of::<i32>()];
+            let old = i32::from_le_bytes([field[0], field[1], field[2], field[3]]);
+            let Some(new) = shift.checked_add(old.into()).and_then(|new| i32::try_from(new).ok()) else {
+                out.truncate(start);
+                return Err(Error::OutOfReach(self.origin));
+            };
+            field.copy_from_slice(&new.to_le_bytes());
+        }
+        Ok(())
+    }
+
+    /// Each instruction, in order.
+    pub fn steps(&self) -> impl Iterator<Item = Step> + Clone + '_ {
+        self.parts.iter().map(|part| Step {
+            offset: part.offset.into(),
+            origin: LinkAddr(self.origin.0 + u64::from(part.origin)),
+            pushed: part.pushed,
+        })
+    }
+
+    /// Moves `code`, which is at most 255 bytes of whole instructions at `origin`.
+    pub(super) fn new(code: &[u8], origin: u64) -> Result<Self, Skip> {
+        let mut copy = Assembler::new(origin, code.len());
+        let mut decoder = super::decoder(code, origin);
+        let mut goes_on = true;
+        while decoder.can_decode() {
+            let instruction = decoder.decode();
+            let bytes = &code[(instruction.ip() - origin) as usize..decoder.position()];
+            let immovable = Skip::Unmovable { at: LinkAddr(instruction.ip()) };
+            copy.add(&instruction, bytes, decoder.get_constant_offsets(&instruction)).ok_or(immovable)?;
+            goes_on = instruction.mnemonic() != Mnemonic::Call && !super::listing::ends_flow(&instruction);
+        }
+        if goes_on {
+            copy.current = copy.end;
+            copy.leave(&[JMP], copy.end, 0);
+        }
+        copy.finish()
+    }
+
+    /// The jump that ends `call`, which is `call *slot(%rip)`, once its return address is on the stack.
+    pub(super) fn rest_of_call(call: u64, slot: u64) -> Result<Self, Skip> {
+        let mut copy = Assembler::new(call, 0);
+        copy.leave(&[0xff, 0x25], slot, WORD);
+        copy.finish()
+    }
+}
+
+struct Assembler {
+    origin: u64,
+    end: u64,
+    /// The original instruction at hand.
+    current: u64,
+    code: Vec<u8>,
+    parts: Vec<Part>,
+    /// For each branch that stays inside: where its copy ends, its own address, and its target.
+    inner: Vec<(usize, u64, u64)>,
+    /// An instruction whose operand is too far away.
+    unreachable: Option<u64>,
+}
+
+impl Assembler {
+    fn new(origin: u64, len: usize) -> Self {
+        let (code, parts, inner) = (Vec::new(), Vec::new(), Vec::new());
+        Self { origin, end: origin + len as u64, current: origin, code, parts, inner, unreachable: None }
+    }
+
+    fn add(&mut self, instruction: &Instruction, bytes: &[u8], fields: ConstantOffsets) -> Option<()> {
+        self.current = instruction.ip();
+        let target = instruction.near_branch_target();
+        match instruction.code() {
+            Code::Jmp_rel8_64 | Code::Jmp_rel32_64 => self.branch(&[JMP], target),
+            _ if instruction.is_jcc_short_or_near() => {
+                let opcode = bytes[fields.immediate_offset() - 1];
+                self.branch(&[0x0f, 0x80 | opcode & 0x0f], target);
+            }
+            _ if instruction.flow_control() == FlowControl::ConditionalBranch => {
+                self.emit(&[&bytes[..bytes.len() - 1], &[2]].concat(), 0);
+                self.emit(&[0xeb, 5], 0);
+                self.branch(&[JMP], target);
+            }
+            Code::Call_rel32_64 | Code::Call_rm64 => self.call(instruction, bytes, fields)?,
+            Code::Ud2 | Code::Retnq | Code::Jmp_rm64 => self.copy(instruction, bytes, fields, 0)?,
+            // After a system call that makes a thread or returns from a signal, what counts is where it was.
+            _ if instruction.flow_control() != FlowControl::Next => return None,
+            _ => self.copy(instruction, bytes, fields, 0)?,
+        }
+        Some(())
+    }
+
+    fn call(&mut self, call: &Instruction, bytes: &[u8], fields: ConstantOffsets) -> Option<()> {
+        let is_direct = call.op0_kind() == OpKind::NearBranch64;
+        let uses_stack = [call.op0_register(), call.memory_base()].iter().any(|r| r.full_register() == Register::RSP);
+        let is_inner = is_direct && (self.origin + 1..self.end).contains(&call.near_branch_target());
+        if call.next_ip() != self.end || uses_stack || is_inner {
+            return None;
+        }
+        self.emit(&[0xe8, 1, 0, 0, 0], 0); // call 1f
+        self.emit(&[0xcc], 0); // int3
+        self.emit(&[0x50], WORD); // 1: push %rax
+        self.leave(&[0x48, 0x8d, 0x05], self.end, 2 * WORD); // lea next(%rip),%rax
+        self.emit(&[0x48, 0x89, 0x44, 0x24, WORD], 2 * WORD); // mov %rax,8(%rsp)
+        self.emit(&[0x58], 2 * WORD); // pop %rax
+        if is_direct {
+            self.leave(&[JMP], call.near_branch_target(), WORD);
+            return Some(());
+        }
+        let mut jump = bytes.to_vec();
+        // No prefix is 0xff.
+        *jump.get_mut(bytes.iter().position(|&byte| byte == 0xff)? + 1)? ^= CALL_TO_JUMP;
+        self.copy(call, &jump, fields, WORD)
+    }
+
+    fn copy(&mut self, instruction: &Instruction, bytes: &[u8], fields: ConstantOffsets, pushed: u8) -> Option<()> {
+        self.emit(bytes, pushed);
+        match instruction.memory_base() {
+            Register::EIP => return None,
+            Register::RIP => self.aim(fields.displacement_offset(), instruction.ip_rel_memory_address()),
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn branch(&mut self, opcode: &[u8], target: u64) {
+        if (self.origin..self.end).contains(&target) {
+            self.emit(opcode, 0);
+            self.code.extend([0; size_of::<i32>()]);
+            self.inner.push((self.code.len(), self.current, target));
+        } else {
+            self.leave(opcode, target, 0);
+        }
+    }
+
+    /// Emits an instruction that ends in the distance to `target`.
+    fn leave(&mut self, opcode: &[u8], target: u64, pushed: u8) {
+        self.emit(opcode, pushed);
+        self.code.extend([0; size_of::<i32>()]);
+        self.aim(opcode.len(), target);
+    }
+
+    fn emit(&mut self, bytes: &[u8], pushed: u8) {
+        let origin = (self.current - self.origin) as u8;
+        self.parts.push(Part { offset: self.code.len() as u16, origin, pushed, distance: 0 });
+        self.code.extend_from_slice(bytes);
+    }
+
+    /// Points the field at `field` in the last instruction to `target`.
+    fn aim(&mut self, field: usize, target: u64) {
+        let distance = i32::try_from(target.wrapping_sub(self.origin + self.code.len() as u64) as i64);
+        let (Some(part), Ok(distance)) = (self.parts.last_mut(), distance) else {
+            self.unreachable = Some(self.current);
+            return;
+        };
+        part.distance = field as u8;
+        self.code[usize::from(part.offset) + field..][..size_of::<i32>()].copy_from_slice(&distance.to_le_bytes());
+    }
+
+    fn finish(mut self) -> Result<Moved, Skip> {
+        if let Some(at) = self.unreachable {
+            return Err(Skip::Unmovable { at: LinkAddr(at) });
+        }
+        for &(end, from, target) in &self.inner {
+            let copy = self.parts.iter().find(|part| self.origin + u64::from(part.origin) == target);
+            let copy = copy.ok_or(Skip::BranchIntoPatch { from: LinkAddr(from) })?;
+            let distance = i32::from(copy.offset) - end as i32;
+            self.code[end - size_of::<i32>()..end].copy_from_slice(&distance.to_le_bytes());
+        }
+        Ok(Moved { origin: LinkAddr(self.origin), code: self.code.into(), parts: self.parts.into() })
+    }
+}
