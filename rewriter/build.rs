@@ -1,5 +1,7 @@
 //! Builds the runtime twice, on stable Rust: `elftrace-rt.so` to embed, and `elftrace-rt.o` to link.
 
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -32,9 +34,25 @@ fn build(root: &Path, out: &Path, crate_type: &str, flags: &[&str]) -> PathBuf {
     }
     let remap = format!("--remap-path-prefix={}=", root.display());
     cargo.env("CARGO_ENCODED_RUSTFLAGS", remap).current_dir(root);
+    cargo.env("ELFTRACE_SESSION_NAME", session_name(root));
     cargo.args(["rustc", "--package=elftrace-runtime", "--profile=runtime", "--crate-type", crate_type]);
     cargo.args(["--target", &target, "--target-dir"]).arg(out.join("runtime"));
     cargo.args(["--", "--cfg=freestanding"]).args(flags);
     assert!(cargo.status().expect("cannot run cargo").success(), "cannot build the runtime");
     out.join("runtime").join(target).join("runtime")
+}
+
+/// Runtimes share their state only if they agree on its layout, which the source and the compiler decide.
+fn session_name(root: &Path) -> String {
+    let mut hasher = DefaultHasher::new();
+    let compiler = Command::new(env::var_os("RUSTC").unwrap()).arg("-V").output().expect("cannot run rustc");
+    compiler.stdout.hash(&mut hasher);
+    let mut pending = BTreeSet::from([root.join("format/src"), root.join("runtime/src")]);
+    while let Some(path) = pending.pop_first() {
+        match fs::read_dir(&path) {
+            Ok(entries) => pending.extend(entries.map(|entry| entry.unwrap().path())),
+            Err(_) => fs::read(&path).unwrap().hash(&mut hasher),
+        }
+    }
+    format!("elftrace-{:016x}", hasher.finish())
 }

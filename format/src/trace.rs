@@ -5,7 +5,7 @@
 //! recording, whose chunks follow each other, so that one cut short still reads up to the cut.
 
 use core::sync::atomic::{AtomicU32, AtomicU64};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
 pub const MAGIC: [u8; 8] = *b"ELFTRACE";
 pub const VERSION: u32 = 1;
@@ -34,7 +34,7 @@ pub mod layout {
     pub const RECORDING: u32 = 3;
 }
 
-#[derive(Debug, Default, FromBytes, IntoBytes, KnownLayout)]
+#[derive(Debug, FromBytes, IntoBytes, KnownLayout)]
 #[repr(C)]
 pub struct Header {
     pub magic: [u8; 8],
@@ -75,7 +75,7 @@ pub struct Header {
     /// Where in the directory the next search for an ended thread starts.
     pub search_from: AtomicU32,
     /// The checksum and the chunk of the first site tables, so that a program that runs often stores its table once.
-    pub tables: [[AtomicU64; 2]; 32],
+    pub tables: [[AtomicU64; 2]; 200],
 }
 
 /// Values of [`Header::stopped`].
@@ -87,7 +87,7 @@ pub mod stopped {
 
 impl Header {
     pub fn new(layout: u32) -> Self {
-        Self { magic: MAGIC, version: VERSION, byte_order: BYTE_ORDER, layout, ..Self::default() }
+        Self { magic: MAGIC, version: VERSION, byte_order: BYTE_ORDER, layout, ..Self::new_zeroed() }
     }
 
     /// The header of a new file of rings, and that of its one chunk, whose body is to be the filter's `len` bytes.
@@ -126,7 +126,7 @@ pub mod kind {
     pub const FILTER: u32 = 1;
     /// A [site table](crate::sites).
     pub const TABLE: u32 = 2;
-    /// An [`Image`](super::Image).
+    /// An [`Image`](super::Image), then a `u32` for its writers: the next free site number.
     pub const IMAGE: u32 = 3;
     /// A [`Module`](super::Module), then its path.
     pub const MODULE: u32 = 4;
@@ -153,7 +153,7 @@ pub struct Chunk {
 
 pub const CHUNK_SIZE: u64 = size_of::<Chunk>() as u64;
 
-/// One start of a runtime, and so one numbering of sites. Forked children keep their parent's.
+/// One session of the runtimes in a process, and so one numbering of sites. Forked children keep their parent's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Image {
@@ -186,7 +186,7 @@ pub struct Counters {
     pub image: u64,
     pub pid: u32,
     pub tid: u32,
-    /// The chunk with the site table. Only an image with the same one may add to the counts.
+    /// The chunk with the first module's site table, or 0. Another image with only that one may add to the counts.
     pub table: u64,
     /// The later threads that counted here, and how many of them were the main thread of a process.
     pub later_threads: u32,

@@ -39,6 +39,12 @@ impl<T: Copy> Array<T> {
         self.len = self.len.min(len);
     }
 
+    /// # Safety
+    /// These are from [`Self::leak`] of a full array, which nothing uses any more.
+    pub unsafe fn from_leaked(start: *mut T, len: usize) -> Self {
+        Self { start, len, capacity: len }
+    }
+
     pub fn leak(self) -> &'static mut [T] {
         let array = core::mem::ManuallyDrop::new(self);
         // SAFETY: the first `len` are written, and now nothing unmaps them.

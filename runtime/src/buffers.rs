@@ -5,7 +5,7 @@
 
 use crate::arch::PAGE;
 use crate::open_calls::MAX_RUN;
-use crate::start::Session;
+use crate::session::Session;
 use crate::sys::{self, Errno, File, Result};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use elftrace_format::filter::Tracer;
@@ -38,11 +38,13 @@ pub struct Claim {
     /// Where its chunk is in the file, and in memory.
     pub id: u64,
     pub address: usize,
+    /// Of the chunk's body.
+    pub size: u64,
 }
 
 /// The form of the buffers that this image needs.
 #[derive(Clone, Copy)]
-pub struct Shape {
+struct Shape {
     kind: u32,
     /// Of the chunk's body.
     size: u64,
@@ -51,13 +53,15 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn new(tracer: Tracer, buffer_size_kb: u32, sites: usize) -> Self {
-        if tracer == Tracer::Profile {
-            let size = (size_of::<Counters>() + 8 * (sites + 1)) as u64;
+    fn of(session: &Session) -> Self {
+        if session.settings.tracer == Tracer::Profile {
+            // With room for the libraries that may follow.
+            let counts = session.registry.sites_end.load(Acquire).next_power_of_two().max(256);
+            let size = size_of::<Counters>() as u64 + 8 * u64::from(counts);
             return Self { kind: kind::COUNTERS, size, page_words: 0, pages: 0 };
         }
         // A page is lost at a time, so keep it a small part of the ring. A large one spreads the cost of turning it.
-        let bytes = u64::from(buffer_size_kb.max(4)) << 10;
+        let bytes = u64::from(session.settings.buffer_size_kb.max(4)) << 10;
         let page = 1 << (bytes / 16).clamp(1 << 10, 8 * MAX_RUN as u64).ilog2();
         let pages = bytes / page;
         Self { kind: kind::RING, size: PAGES_OFFSET - CHUNK_SIZE + pages * page, page_words: page / 8, pages }
@@ -74,36 +78,36 @@ enum Found {
 /// `mapped` gives the address at which this process already has the buffer at a place in the directory.
 /// `None` means that the thread's events are to be dropped, as the rings are full.
 pub fn claim(session: &Session, owner: Owner, mapped: &dyn Fn(usize) -> Option<usize>) -> Result<Option<Claim>> {
-    let (store, file) = (&session.store, session.store.open()?);
-    let lossless = store.is_drained() && session.shape.kind == kind::RING;
+    let (store, file, shape) = (&session.store, session.store.open()?, Shape::of(session));
+    let lossless = store.is_drained() && shape.kind == kind::RING;
     let shared = lossless || store.header.buffers.load(Relaxed) >= UNSHARED;
-    let index = match if shared { take_over(session, &file, owner) } else { Found::Nothing } {
+    let index = match if shared { take_over(session, shape, &file, owner) } else { Found::Nothing } {
         Found::Claimed(index) => index,
         Found::OnlyFull => return Ok(None),
-        Found::Nothing => match create(session, &file, owner) {
+        Found::Nothing => match create(session, shape, &file, owner) {
             Ok(claim) => return Ok(Some(claim)),
-            Err(errno) => match take_over(session, &file, owner) {
+            Err(errno) => match take_over(session, shape, &file, owner) {
                 Found::Claimed(index) => index,
                 _ => return Err(errno),
             },
         },
     };
     let id = store.directory[index].chunk.load(Acquire);
-    let address = mapped(index).map_or_else(|| map(session, &file, id), Ok)?;
-    if session.shape.kind == kind::COUNTERS {
+    let address = mapped(index).map_or_else(|| map(shape, &file, id), Ok)?;
+    if shape.kind == kind::COUNTERS {
         // SAFETY: the chunk's body starts with this, and only its owner writes to it.
         let counters = unsafe { &mut *((address + CHUNK_SIZE as usize) as *mut Counters) };
         counters.later_threads = counters.later_threads.saturating_add(1);
         counters.later_processes = counters.later_processes.saturating_add(u32::from(owner.pid == owner.tid));
     }
-    Ok(Some(Claim { index, id, address }))
+    Ok(Some(Claim { index, id, address, size: shape.size }))
 }
 
-fn map(session: &Session, file: &File, id: u64) -> Result<usize> {
-    file.map(id, (CHUNK_SIZE + session.shape.size) as usize)
+fn map(shape: Shape, file: &File, id: u64) -> Result<usize> {
+    file.map(id, (CHUNK_SIZE + shape.size) as usize)
 }
 
-fn take_over(session: &Session, file: &File, owner: Owner) -> Found {
+fn take_over(session: &Session, shape: Shape, file: &File, owner: Owner) -> Found {
     let (header, mut found) = (session.store.header, Found::Nothing);
     let count = header.buffers.load(Acquire).min(MAX_BUFFERS as u32);
     for _ in 0..count.min(SEARCHED) {
@@ -113,7 +117,7 @@ fn take_over(session: &Session, file: &File, owner: Owner) -> Found {
         if id == 0 || !sys::has_ended((last >> 32) as u32, last as u32) {
             continue;
         }
-        match has_room(session, file, id) {
+        match has_room(session, shape, file, id) {
             Some(true) if buffer.owner.compare_exchange(last, owner.word(), AcqRel, Relaxed).is_ok() => {
                 return Found::Claimed(index);
             }
@@ -125,33 +129,33 @@ fn take_over(session: &Session, file: &File, owner: Owner) -> Found {
 }
 
 /// Whether a thread could record in the chunk `id`. `None` if it is of no use to this image at all.
-fn has_room(session: &Session, file: &File, id: u64) -> Option<bool> {
-    let (shape, body) = (session.shape, id + CHUNK_SIZE);
+fn has_room(session: &Session, shape: Shape, file: &File, id: u64) -> Option<bool> {
+    let (registry, body) = (&session.registry, id + CHUNK_SIZE);
     file.read_value::<Chunk>(id).ok().filter(|chunk| (chunk.kind, chunk.size) == (shape.kind, shape.size))?;
     if shape.kind == kind::COUNTERS {
-        return (file.read_value::<Counters>(body).ok()?.table == session.table).then_some(true);
+        let Counters { image, table, .. } = file.read_value(body).ok()?;
+        return (image == registry.image || table != 0 && table == registry.only_table.load(Relaxed)).then_some(true);
     }
     let ring = file.read_value::<RingHeader>(body).ok()?;
     Some(session.settings.overwrite || session.store.is_drained() || ring.newest.into_inner() < ring.pages.into_inner())
 }
 
-fn create(session: &Session, file: &File, owner: Owner) -> Result<Claim> {
-    let (store, shape) = (&session.store, session.shape);
-    let counters =
-        Counters { image: session.image, pid: owner.pid, tid: owner.tid, table: session.table, ..Counters::default() };
+fn create(session: &Session, shape: Shape, file: &File, owner: Owner) -> Result<Claim> {
+    let (store, image, table) = (&session.store, session.registry.image, session.registry.only_table.load(Relaxed));
+    let counters = Counters { image, pid: owner.pid, tid: owner.tid, table, ..Counters::default() };
     let mut ring = RingHeader { page_words: shape.page_words, pages: shape.pages.into(), ..RingHeader::default() };
     let (start, first_use) = match shape.kind {
         kind::COUNTERS => (counters.as_bytes(), CHUNK_SIZE + shape.size),
         _ => (&*ring.as_mut_bytes(), PAGES_OFFSET + shape.page_words * 8),
     };
     let id = store.allot(file, shape.kind, shape.size, PAGE as u64, &[start])?;
-    let address = map(session, file, id)?;
+    let address = map(shape, file, id)?;
     store.back(id, address, first_use as usize)?;
     let index = new_place(session)?;
     store.link(file, id)?;
     store.directory[index].owner.store(owner.word(), Relaxed);
     store.directory[index].chunk.store(id, Release);
-    Ok(Claim { index, id, address })
+    Ok(Claim { index, id, address, size: shape.size })
 }
 
 fn new_place(session: &Session) -> Result<usize> {

@@ -1,6 +1,7 @@
 //! The graph tracer's general route: new callers, entry-only functions, `max_graph_depth` and `set_graph_function`.
 
-use crate::start::{Site, session};
+use crate::session::session;
+use crate::sites::{self, Site};
 use crate::thunks::Call;
 use crate::{arch, thread, thunks};
 use core::cell::Cell;
@@ -93,7 +94,8 @@ impl Scope {
 /// Decides a call of site `number`, whose return address is at `stack`.
 pub extern "C" fn route(number: u32, stack: usize, return_address: usize) -> Route {
     let session = session();
-    let site = session.sites[number as usize];
+    // SAFETY: the assembly passes on what the stub gave it.
+    let site = unsafe { sites::site(number) };
     // SAFETY: the program is about to return to it.
     let is_tail = unsafe { arch::is_thunk_return(return_address) };
     if is_limited(&session.settings) {
@@ -105,7 +107,7 @@ pub extern "C" fn route(number: u32, stack: usize, return_address: usize) -> Rou
     let mut thunk = None;
     if !is_tail && !site.entry_only {
         let exit = what(if site.marks.traced() { Action::Exit } else { UNRECORDED_EXIT }, number);
-        thunk = thunks::find(Call { return_address, stack, site: number, body: site.body, exit }, session.unwinders);
+        thunk = thunks::find(Call { return_address, stack, site: number, body: site.body, exit }, site.unwinders);
         if thunk.is_none() {
             session.store.header.untimed.fetch_add(1, Relaxed);
         }

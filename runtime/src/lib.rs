@@ -1,6 +1,6 @@
 //! What runs inside the traced program.
 //!
-//! [`start`] reads the filter, opens the trace and turns sites on. From then on the assembly in [`arch`] records most
+//! [`start`] reads the filter, opens the trace and turns sites on; a process's modules share one [`session`]. From then on the assembly in [`arch`] records most
 //! events alone, and calls [`thread`] for a new thread or a full page, and [`graph`] for a new caller.
 //!
 //! The program must not notice, so this code:
@@ -28,6 +28,9 @@ mod message;
 mod module;
 mod open_calls;
 mod patch;
+mod registry;
+mod session;
+mod sites;
 mod start;
 mod store;
 mod sys;

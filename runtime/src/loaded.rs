@@ -1,7 +1,7 @@
 //! What the ELF headers in memory say: a file's segments, and the order in which the loader searches libraries.
 
 use core::ffi::{CStr, c_char};
-use linux_raw_sys::elf::{ELFMAG, Elf_Ehdr, Elf_Phdr, PT_DYNAMIC, PT_LOAD};
+use linux_raw_sys::elf::{DT_STRTAB, ELFMAG, Elf_Ehdr, Elf_Phdr, PT_DYNAMIC, PT_LOAD};
 
 /// An ELF file as it is loaded.
 #[derive(Clone, Copy)]
@@ -33,18 +33,36 @@ impl Loaded {
         Some(Self { headers, bias: elf_header.wrapping_sub(first.p_vaddr.wrapping_sub(first.p_offset)) })
     }
 
+    /// The value of a tag in the dynamic section.
+    fn tag(self, wanted: usize) -> Option<usize> {
+        let dynamic = self.headers.iter().find(|header| header.p_type == PT_DYNAMIC)?;
+        // SAFETY: the section is pairs of a tag and a value, and ends with tag 0.
+        let tags =
+            (0..).map(|index| unsafe { *(self.bias.wrapping_add(dynamic.p_vaddr) as *const [usize; 2]).add(index) });
+        tags.take_while(|&[tag, _]| tag != 0).find(|&[tag, _]| tag == wanted).map(|[_, value]| value)
+    }
+
+    /// Whether the names of its dynamic symbols hold `name`. A linker may store a name as the end of a longer one.
+    pub fn imports(self, name: &[u8]) -> bool {
+        const DT_STRSZ: usize = 10;
+        self.tag(DT_STRTAB).zip(self.tag(DT_STRSZ)).is_some_and(|(address, size)| {
+            // glibc adds the bias to the tag, and musl does not.
+            let address = if address < self.bias { address + self.bias } else { address };
+            // SAFETY: the table is loaded.
+            unsafe { core::slice::from_raw_parts(address as *const u8, size) }
+                .split(|&byte| byte == 0)
+                .any(|each| each.ends_with(name))
+        })
+    }
+
     /// The paths of this program's libraries, in the order in which they are searched for a symbol.
     pub fn libraries(self) -> impl Iterator<Item = &'static [u8]> {
         const DT_DEBUG: usize = 21;
-        // SAFETY: the dynamic section ends with tag 0. `DT_DEBUG` is 0, or leads to a version and then the first map.
-        // No library comes or goes meanwhile: we run at the start, or within `dlopen`.
+        // SAFETY: the tag is 0, or leads to a version and then the first map. No library comes or goes meanwhile:
+        // we run at the start, or within `dlopen`.
         unsafe {
-            let first = self.headers.iter().find(|header| header.p_type == PT_DYNAMIC).and_then(|dynamic| {
-                let tags =
-                    (0..).map(|index| *(self.bias.wrapping_add(dynamic.p_vaddr) as *const [usize; 2]).add(index));
-                let [_, debug] = tags.take_while(|&[tag, _]| tag != 0).find(|&[tag, _]| tag == DT_DEBUG)?;
-                (debug as *const [*const LinkMap; 2]).as_ref()?[1].as_ref()
-            });
+            let first =
+                self.tag(DT_DEBUG).and_then(|debug| (debug as *const [*const LinkMap; 2]).as_ref()?[1].as_ref());
             let maps = core::iter::successors(first, |map| map.next.as_ref());
             maps.filter(|map| !map.path.is_null()).map(|map| CStr::from_ptr(map.path).to_bytes())
         }

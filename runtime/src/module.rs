@@ -1,8 +1,10 @@
 //! The ELF file that holds this runtime: its path, its functions, and what the filter makes of them.
 
 use crate::array::Array;
+use crate::loaded::Loaded;
 use crate::message::say;
 use crate::sys::File;
+use core::cell::Cell;
 use core::fmt;
 use elftrace_format::filter::{Nearest, Pattern, Text, glob};
 use elftrace_format::ring::MAX_SITE;
@@ -18,7 +20,7 @@ impl Mappings {
     }
 
     /// The start and the path of each.
-    fn files(&self) -> impl Iterator<Item = (usize, &[u8])> {
+    pub fn files(&self) -> impl Iterator<Item = (usize, &[u8])> {
         self.0.as_deref().unwrap_or_default().split(|&byte| byte == b'\n').filter_map(|line| {
             let digits = line.iter().map_while(|&byte| char::from(byte).to_digit(16));
             let path = &line[line.iter().position(|&byte| byte == b'/')?..];
@@ -29,6 +31,11 @@ impl Mappings {
         })
     }
 
+    /// Whether it is certain that no file starts at `address`. The list is in order, so this need not read it all.
+    pub fn is_vacant(&self, address: usize) -> bool {
+        self.0.is_some() && self.files().find(|&(start, _)| start >= address).is_none_or(|(start, _)| start != address)
+    }
+
     pub fn path_at(&self, address: usize) -> &[u8] {
         self.files().find(|&(start, _)| start == address).map_or(b"program", |(_, path)| path)
     }
@@ -37,6 +44,16 @@ impl Mappings {
 /// The name by which `:mod:` knows a file.
 pub fn name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+/// Which of the filter's first patterns have matched in some module. Valid as all zeros.
+pub struct Matched([Cell<bool>; 4096]);
+
+impl Matched {
+    /// Notes whether pattern `index` has matched in this module, and returns whether it has in any.
+    pub fn add(&self, index: usize, matched: bool) -> bool {
+        self.0.get(index).inspect(|earlier| earlier.set(earlier.get() | matched)).map_or(matched, Cell::get)
+    }
 }
 
 /// A site table.
@@ -58,17 +75,26 @@ impl Functions {
     }
 
     /// Warns that `pattern`, on `line` of the filter, matches nothing in the program `module`.
-    pub fn warn_unmatched(&self, filter: &[u8], line: u32, pattern: Pattern, module: &[u8], mappings: &Mappings) {
+    pub fn warn_unmatched(
+        &self,
+        (filter, line): (&[u8], u32),
+        pattern: Pattern,
+        module: &[u8],
+        mappings: &Mappings,
+        program: Option<Loaded>,
+    ) {
         let mut nearest = Nearest::new(pattern.function);
         let (what, text) = match pattern.module {
-            Some(wanted) if !glob::matches(wanted, module) => {
-                if mappings.files().any(|(_, path)| glob::matches(wanted, name(path))) {
+            Some(wanted) if !mappings.files().any(|(_, path)| glob::matches(wanted, name(path))) => {
+                if program.is_some_and(|program| program.imports(b"dlopen")) {
+                    // The library may yet come.
                     return;
                 }
                 nearest = Nearest::new(wanted);
                 mappings.files().for_each(|(_, path)| nearest.offer(name(path)));
                 ("loaded module", wanted)
             }
+            Some(wanted) if !glob::matches(wanted, module) => ("traceable function in that module", pattern.function),
             _ => {
                 self.records().filter(|record| record.is_site()).for_each(|record| nearest.offer(record.name));
                 ("traceable function", pattern.function)

@@ -80,9 +80,13 @@ impl Plan {
         Ok(body)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.edits.is_empty()
+    }
+
     /// Signals are blocked. `may_be_running` says that other threads could be in this file's code.
     pub fn apply(self, may_be_running: bool) -> Result<()> {
-        if self.edits.is_empty() {
+        if self.is_empty() {
             return Ok(());
         }
         self.stubs.seal()?;

@@ -164,6 +164,20 @@ impl File {
         opened.map(|number| Self(number as i32))
     }
 
+    pub fn in_memory(name: &CStr) -> Result<Self> {
+        // SAFETY: the kernel only reads `name`.
+        unsafe { syscall!(__NR_memfd_create, name.as_ptr(), MFD_CLOEXEC) }.map(|number| Self(number as i32))
+    }
+
+    /// Puts a page that cannot be used at `address`, so that `/proc/self/maps` shows this file's name there.
+    ///
+    /// # Safety
+    /// Nothing needs the page that is there.
+    pub unsafe fn label(&self, address: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { syscall!(__NR_mmap, address, PAGE, PROT_NONE, MAP_PRIVATE | MAP_FIXED, self.0, 0) }.map(drop)
+    }
+
     pub fn status(&self) -> Result<Status> {
         status_at(self.0, c"", AT_EMPTY_PATH)
     }
@@ -225,6 +239,15 @@ pub fn reserve(len: usize) -> Result<usize> {
     let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     // SAFETY: a new mapping, where the kernel finds room.
     unsafe { syscall!(__NR_mmap, 0, len.max(1), PROT_READ | PROT_WRITE, flags, -1i32, 0) }
+}
+
+/// A `T` in such memory.
+///
+/// # Safety
+/// All zeros are a valid `T`.
+pub unsafe fn zeroed<T>() -> Result<&'static T> {
+    // SAFETY: the caller's promise, and the memory is page-aligned.
+    reserve(size_of::<T>()).map(|address| unsafe { &*(address as *const T) })
 }
 
 /// Faults the pages in with one call, and reports what a store would have met with `SIGBUS`. Needs Linux 5.14.

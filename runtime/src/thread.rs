@@ -6,7 +6,7 @@
 
 use crate::buffers::{self, Owner};
 use crate::graph::Scope;
-use crate::start::{Session, session};
+use crate::session::{Session, session};
 use crate::sys::{self, SignalsBlocked, syscall};
 use crate::writer::{Entry, Writer};
 use crate::{arch, clock};
@@ -21,21 +21,15 @@ use linux_raw_sys::general::{__NR_madvise, MADV_WIPEONFORK};
 /// Linux gives out no higher thread ID.
 pub const TID_MASK: usize = (1 << 22) - 1;
 
-/// What the assembly reads on every event.
+/// What this module's assembly reads on every event.
 #[repr(C, align(64))]
 pub struct Globals {
     /// Where the thread ID is in a thread block. While this is 0, every event takes the slow path.
     pub tid_offset: AtomicUsize,
     table: AtomicPtr<Table>,
-    /// `tracing_on`.
-    pub on: AtomicBool,
 }
 
-pub static GLOBALS: Globals = Globals {
-    tid_offset: AtomicUsize::new(0),
-    table: AtomicPtr::new(core::ptr::null_mut()),
-    on: AtomicBool::new(false),
-};
+pub static GLOBALS: Globals = Globals { tid_offset: AtomicUsize::new(0), table: AtomicPtr::new(core::ptr::null_mut()) };
 
 impl Globals {
     pub const TABLE: usize = core::mem::offset_of!(Self, table);
@@ -56,6 +50,8 @@ pub struct Fast {
     /// Follows `head`, so that one instruction can change both.
     pub stack_base: AtomicUsize,
     pub ticks_high: AtomicU32,
+    /// Where `head` points while it is closed.
+    taken: AtomicU64,
     /// The page's callers, for the `function` tracer.
     pub callers: [AtomicUsize; CALLER_SLOTS],
 }
@@ -63,17 +59,18 @@ pub struct Fast {
 impl Fast {
     /// Sends the next event down the slow path.
     pub fn close(&self) {
-        static TAKEN: AtomicU64 = AtomicU64::new(ring::PAD);
-        self.head.store(TAKEN.as_ptr(), Relaxed);
+        self.taken.store(ring::PAD, Relaxed);
+        self.head.store(self.taken.as_ptr(), Relaxed);
     }
 }
 
 /// Valid as all zeros. It stays with its buffer when that passes to another thread.
 #[repr(C)]
 pub struct Thread {
-    /// For `profile`: the counts, and how many there are.
+    /// For `profile`: the counts, how many are in use, and how many may be when more modules come.
     pub counts: AtomicPtr<u64>,
     pub counted: AtomicU32,
+    countable: AtomicU32,
     /// In the slow path. Only a handler of a signal that cannot be blocked finds this set.
     busy: AtomicBool,
     /// The ring takes no more events.
@@ -89,24 +86,35 @@ pub struct Thread {
     pub scope: Scope,
 }
 
-/// The state that goes with each buffer in the directory, once this process has used it.
-static BY_BUFFER: [AtomicPtr<Thread>; MAX_BUFFERS] = [const { AtomicPtr::new(core::ptr::null_mut()) }; MAX_BUFFERS];
-/// Stands in for every thread that could get no buffer.
-static UNRECORDED: AtomicPtr<Thread> = AtomicPtr::new(core::ptr::null_mut());
+/// The threads of a session.
+pub struct Threads {
+    table: &'static Table,
+    /// The state that goes with each buffer in the directory, once this process has used it.
+    by_buffer: &'static [AtomicPtr<Thread>; MAX_BUFFERS],
+    /// Stands in for every thread that could get no buffer.
+    unrecorded: &'static Thread,
+}
 
-pub fn start() -> sys::Result<()> {
-    let table = sys::reserve(size_of::<Table>())?;
-    // SAFETY: the mapping is ours. Where this fails, the child's new thread ID still shows a fork.
-    let _ = unsafe { syscall!(__NR_madvise, table, size_of::<Table>(), MADV_WIPEONFORK) };
-    GLOBALS.table.store(table as *mut Table, Release);
-    self::table().pid.store(sys::pid(), Relaxed);
-    UNRECORDED.store(Thread::allocate()?.as_ptr(), Release);
-    Ok(())
+impl Threads {
+    pub fn new() -> sys::Result<Self> {
+        // SAFETY: both are valid as zeros, and the mapping is ours. If the advice fails, a new thread ID still shows a fork.
+        let (table, by_buffer) = unsafe {
+            let table = sys::zeroed::<Table>()?;
+            let _ = syscall!(__NR_madvise, &raw const *table, size_of::<Table>(), MADV_WIPEONFORK);
+            (table, sys::zeroed()?)
+        };
+        table.pid.store(sys::pid(), Relaxed);
+        Ok(Self { table, by_buffer, unrecorded: Thread::allocate()? })
+    }
+
+    /// Tells this module's assembly where they are.
+    pub fn join(&self) {
+        GLOBALS.table.store((&raw const *self.table).cast_mut(), Release);
+    }
 }
 
 fn table() -> &'static Table {
-    // SAFETY: `start` has run before any site is on. The table lasts for good, and is valid as zeros.
-    unsafe { &*GLOBALS.table.load(Acquire) }
+    session().threads.table
 }
 
 fn follow(pointer: &AtomicPtr<Thread>) -> Option<&'static Thread> {
@@ -136,7 +144,7 @@ fn key() -> usize {
 pub fn current() -> Option<&'static Thread> {
     let key = key();
     let thread = known(key).unwrap_or_else(|| attach(key));
-    (thread.as_ptr() != UNRECORDED.load(Relaxed)).then_some(thread)
+    (thread.as_ptr() != session().threads.unrecorded.as_ptr()).then_some(thread)
 }
 
 /// Another process may have taken the buffer of an ended thread whose ID has now come round again.
@@ -154,7 +162,7 @@ fn attach(key: usize) -> &'static Thread {
         // A signal handler got here first.
         return thread;
     }
-    let (session, place, unrecorded) = (session(), &table().threads[key], follow(&UNRECORDED).unwrap());
+    let (session, place, unrecorded) = (session(), &table().threads[key], session().threads.unrecorded);
     place.store(unrecorded.as_ptr(), Release);
     let thread = with_buffer(session, key).inspect_err(|&errno| session.store.complain(errno));
     let thread = thread.ok().flatten().unwrap_or(unrecorded);
@@ -174,10 +182,11 @@ fn identify(key: usize) -> Owner {
 }
 
 fn with_buffer(session: &Session, key: usize) -> sys::Result<Option<&'static Thread>> {
-    let owner = identify(key);
-    let mapped = |index: usize| follow(&BY_BUFFER[index]).map(|thread| thread.address.load(Relaxed));
+    let (owner, by_buffer) = (identify(key), session.threads.by_buffer);
+    let sites_end = session.registry.sites_end.load(Acquire);
+    let mapped = |index: usize| follow(&by_buffer[index]).map(|thread| thread.address.load(Relaxed));
     let Some(claim) = buffers::claim(session, owner, &mapped)? else { return Ok(None) };
-    let thread = follow(&BY_BUFFER[claim.index]).map_or_else(Thread::allocate, Ok)?;
+    let thread = follow(&by_buffer[claim.index]).map_or_else(Thread::allocate, Ok)?;
     let last_place = &table().threads[thread.key.swap(key, Relaxed)];
     let _ = last_place.compare_exchange(thread.as_ptr(), core::ptr::null_mut(), Relaxed, Relaxed);
     thread.index.store(claim.index, Relaxed);
@@ -188,20 +197,25 @@ fn with_buffer(session: &Session, key: usize) -> sys::Result<Option<&'static Thr
     thread.fast.close();
     thread.scope.clear();
     if session.settings.tracer == Tracer::Profile {
-        thread.counts.store((claim.address + CHUNK_SIZE as usize + size_of::<Counters>()) as *mut u64, Relaxed);
-        thread.counted.store(session.sites.len() as u32, Relaxed);
+        let counters = (claim.address + CHUNK_SIZE as usize) as *mut Counters;
+        // SAFETY: the chunk's body starts with it.
+        let is_own_image = unsafe { (*counters).image } == session.registry.image;
+        let room = (claim.size as usize - size_of::<Counters>()) as u32 / 8;
+        thread.counts.store(counters.wrapping_add(1).cast(), Relaxed);
+        thread.counted.store(sites_end, Relaxed);
+        thread.countable.store(if is_own_image { room } else { sites_end }, Relaxed);
     } else {
         // SAFETY: the last owner has ended, and the new one is not in the table yet.
         unsafe { &mut *thread.writer.get() }.take(session, &claim, owner);
     }
-    BY_BUFFER[claim.index].store(thread.as_ptr(), Release);
+    by_buffer[claim.index].store(thread.as_ptr(), Release);
     Ok(Some(thread))
 }
 
 impl Thread {
     fn allocate() -> sys::Result<&'static Self> {
-        // SAFETY: the memory is zeroed, page-aligned, and lasts for good.
-        let thread = unsafe { &*(sys::reserve(size_of::<Self>())? as *const Self) };
+        // SAFETY: it is valid as zeros.
+        let thread = unsafe { sys::zeroed::<Self>() }?;
         thread.fast.close();
         Ok(thread)
     }
@@ -252,8 +266,15 @@ pub extern "C" fn record_slowly(what: u32, stack: usize, caller: usize) {
 
 /// For a call that the assembly could not count.
 pub extern "C" fn count_slowly(site: u32) {
-    match current() {
-        // SAFETY: there is a count for every site, and it stays mapped.
+    let fits = |thread: &&Thread| site < thread.countable.load(Relaxed);
+    let mut thread = current();
+    if thread.is_some_and(|thread| !fits(&thread)) {
+        // A module has come since the thread got its counters. They stay as they are, and it gets larger ones.
+        table().threads[key()].store(core::ptr::null_mut(), Release);
+        thread = current();
+    }
+    match thread.filter(fits).inspect(|thread| thread.counted.store(thread.countable.load(Relaxed), Relaxed)) {
+        // SAFETY: there is room for the count, and it stays mapped.
         Some(thread) => unsafe { AtomicU64::from_ptr(thread.counts.load(Relaxed).add(site as usize)) },
         None => &session().store.header.lost,
     }

@@ -6,8 +6,8 @@
 
 use crate::buffers::{Claim, Owner};
 use crate::open_calls::{OpenCalls, Run};
-use crate::start::Session;
-use crate::thread::{Fast, GLOBALS};
+use crate::session::Session;
+use crate::thread::Fast;
 use crate::{arch, sys};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, fence};
@@ -92,7 +92,7 @@ impl Writer {
         let rest = &mut self.words()[self.used..];
         rest.iter_mut().filter(|word| **word != 0).for_each(|word| *word = 0);
         let (written, dropped) = (self.thread.written, header.dropped.load(Relaxed));
-        let (Owner { pid, tid }, image) = (owner, session.image);
+        let (Owner { pid, tid }, image) = (owner, session.registry.image);
         // Both libcs put a thread's block at the top of its stack.
         let stack_top = if pid == tid { session.main_stack } else { arch::thread_block().unwrap_or(0) } as u64;
         self.thread =
@@ -257,7 +257,7 @@ impl Writer {
         }
         while is_full() {
             if store.recorder_is_gone() || pages == 1 {
-                GLOBALS.on.fetch_and(pages == 1, Relaxed);
+                session.on.fetch_and(pages == 1, Relaxed);
                 return None;
             }
             sys::sleep(100);

@@ -29,13 +29,13 @@ impl Marks {
 }
 
 /// Fills `marks`, one for each of the functions in the file named `module`. `settings` were read from `text`.
-/// `unmatched` hears of each pattern that matches none of the module's sites, with its line.
+/// `tried` hears of each pattern in turn: its line, and whether it matched any of the module's sites.
 pub fn select<'a, 'b>(
     (text, settings): (&'a [u8], &Settings),
     module: &[u8],
     functions: impl Iterator<Item = Record<'b>> + Clone,
     marks: &mut [Marks],
-    unmatched: &mut dyn FnMut(u32, Pattern<'a>),
+    tried: &mut dyn FnMut(u32, Pattern<'a>, bool),
 ) {
     let start = |list| list == List::Filter && !settings.narrowed;
     marks.fill(Marks(u8::from(start(List::Filter)) << List::Filter as u8));
@@ -48,7 +48,7 @@ pub fn select<'a, 'b>(
             _ => return,
         };
         if pattern.module.is_some_and(|wanted| !glob::matches(wanted, module)) {
-            return unmatched(line, pattern);
+            return tried(line, pattern, false);
         }
         let mut matched = false;
         for (function, marks) in functions.clone().zip(marks.iter_mut()) {
@@ -57,9 +57,7 @@ pub fn select<'a, 'b>(
                 matched = true;
             }
         }
-        if !matched {
-            unmatched(line, pattern);
-        }
+        tried(line, pattern, matched);
     });
 }
 
@@ -93,9 +91,13 @@ mod tests {
         for (text, expected, expected_unmatched) in rows {
             let (mut marks, mut unmatched) = ([Marks::default(); 3], Vec::new());
             let settings = Settings::read(text.as_bytes()).unwrap();
-            select((text.as_bytes(), &settings), b"prog", functions.into_iter(), &mut marks, &mut |line, _| {
-                unmatched.push(line)
-            });
+            select(
+                (text.as_bytes(), &settings),
+                b"prog",
+                functions.into_iter(),
+                &mut marks,
+                &mut |line, _, matched| unmatched.extend((!matched).then_some(line)),
+            );
             let traced = functions.iter().zip(marks).filter(|(_, marks)| marks.traced());
             let names: Vec<_> = traced.map(|(function, _)| String::from_utf8_lossy(function.name)).collect();
             assert_eq!((names.join(" ").as_str(), &unmatched[..]), (expected, expected_unmatched), "{text:?}");

@@ -3,7 +3,8 @@
 use super::{Edit, PAGE};
 use crate::arch::Routine;
 use crate::graph::{self, Scope};
-use crate::start::{self, Site};
+use crate::session::{self, Session};
+use crate::sites::{self, Site};
 use crate::sys;
 use crate::thread::{self, Fast, Globals, Thread};
 use crate::thunks::{self, Frames, Link};
@@ -37,7 +38,8 @@ assemble! {
     globals = sym thread::GLOBALS,
     TID_OFFSET = const offset_of!(Globals, tid_offset),
     TABLE = const Globals::TABLE,
-    ON = const offset_of!(Globals, on),
+    session = sym session::SESSION,
+    ON = const offset_of!(Session, on),
     TID_MASK = const thread::TID_MASK,
     HEAD = const offset_of!(Thread, fast) + offset_of!(Fast, head),
     STACK_BASE = const offset_of!(Thread, fast) + offset_of!(Fast, stack_base),
@@ -50,7 +52,7 @@ assemble! {
     count_slowly = sym thread::count_slowly,
     route = sym graph::route,
     leave = sym graph::leave,
-    sites = sym start::SITES,
+    sites = sym sites::SITES,
     SITE_SIZE_LOG = const size_of::<Site>().ilog2(),
     SITE_BODY = const offset_of!(Site, body),
     buckets = sym thunks::BUCKETS,

@@ -37,6 +37,13 @@
     .cfi_adjust_cfa_offset -56
 .endm
 
+# Goes to `off` if the switch is, using %rax.
+.macro UNLESS_ON off
+    mov {session}(%rip), %rax
+    cmpb $0, {ON}(%rax)
+    je \off
+.endm
+
 # Puts the thread's state in %rcx, using %rax. `unsure` is for when only Rust can tell which thread this is.
 .macro THREAD unsure, new
     mov {globals}+{TID_OFFSET}(%rip), %rax
@@ -108,8 +115,7 @@
 
 FUNCTION elftrace_graph_entry
     SAVE
-    cmpb $0, {globals}+{ON}(%rip)
-    je .Lto_body
+    UNLESS_ON .Lto_body
     mov -8(%rsp), %esi
     mov (%rsp), %rax
     mov %eax, %ecx
@@ -159,8 +165,7 @@ FUNCTION elftrace_graph_entry
     LABEL elftrace_general_entry
     SAVE
 .Lgeneral:
-    cmpb $0, {globals}+{ON}(%rip)
-    je .Lto_body
+    UNLESS_ON .Lto_body
     mov -8(%rsp), %esi
 .Lask:
     RUST {route}
@@ -236,9 +241,8 @@ END elftrace_rebase
 
 # The `function` tracer. The stub calls this, so the traced call's return address is at 8(%rsp).
 FUNCTION elftrace_call
-    cmpb $0, {globals}+{ON}(%rip)
-    je 2f
     SAVE
+    UNLESS_ON 1f
     THREAD 4f, 4f
     mov 8(%rsp), %rdx
     mov %edx, %esi
@@ -258,7 +262,7 @@ FUNCTION elftrace_call
     add $8, %rdi
     mov %rdi, {HEAD}(%rcx)
 1:  RESTORE
-2:  ret
+    ret
 
     # The page does not know this caller. Until the head moves, a signal handler takes the slow path, which forgets all.
 3:  movabs ${CALLER}, %rax
@@ -277,9 +281,8 @@ END elftrace_call
 
 # The `profile` tracer, also called. One instruction counts, so a signal cannot come between a load and a store.
 FUNCTION elftrace_count
-    cmpb $0, {globals}+{ON}(%rip)
-    je 1f
     mov %rax, -16(%rsp)
+    UNLESS_ON 1f
     mov %rcx, -24(%rsp)
     THREAD 2f, 2f
     mov -8(%rsp), %eax
@@ -287,9 +290,9 @@ FUNCTION elftrace_count
     jae 2f
     mov {COUNTS}(%rcx), %rcx
     incq (%rcx,%rax,8)
-    mov -16(%rsp), %rax
     mov -24(%rsp), %rcx
-1:  ret
+1:  mov -16(%rsp), %rax
+    ret
 
 2:  mov %rsi, -32(%rsp)
     mov %rdx, -40(%rsp)

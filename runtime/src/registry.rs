@@ -1,0 +1,86 @@
+//! Gives each module of a process its range of site numbers, and tells the trace what they mean.
+//!
+//! Forked children keep their parent's image, and may go on to load different libraries. So the next free number is
+//! kept in the trace, and a table that any of them has registered keeps its numbers, however often it is loaded.
+
+use crate::arch::PAGE;
+use crate::store::Store;
+use crate::sys::{self, Errno, File, Result};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, AtomicU64};
+use elftrace_format::filter::Tracer;
+use elftrace_format::ring::MAX_SITE;
+use elftrace_format::trace::{CHUNK_SIZE, Chunk, Image, Module, kind};
+use linux_raw_sys::errno::ERANGE;
+use zerocopy::IntoBytes;
+
+/// The most chunks that are searched for an earlier load of a module.
+const SEARCHED: usize = 4096;
+
+pub struct Registry {
+    /// The image's chunk.
+    pub image: u64,
+    /// The first module's table, while it is the only one. Another image with that table numbers its sites alike.
+    pub only_table: AtomicU64,
+    /// The sites in this process have numbers below this.
+    pub sites_end: AtomicU32,
+    /// In the image's chunk.
+    next_site: &'static AtomicU32,
+}
+
+/// A module that has its numbers.
+pub struct Numbered {
+    pub module: Module,
+    /// The trace has this very record already.
+    is_known: bool,
+}
+
+impl Registry {
+    pub fn new(store: &Store, tracer: Tracer, exec: u64) -> Result<Self> {
+        let (file, image) = (store.open()?, Image { tracer: tracer as u32, pid: sys::pid(), exec });
+        let id = store.add(&file, kind::IMAGE, &[image.as_bytes(), 1u32.as_bytes()])?;
+        let offset = id + CHUNK_SIZE + size_of::<Image>() as u64;
+        let within = offset as usize % PAGE;
+        // SAFETY: the word is aligned, was just written, and stays mapped.
+        let next_site = unsafe { &*((file.map(offset - within as u64, PAGE)? + within) as *const AtomicU32) };
+        Ok(Self { image: id, only_table: 0.into(), sites_end: 1.into(), next_site })
+    }
+
+    /// Stores `table`, which has `count` records, and numbers them. Fails with `ERANGE` if the numbers have run out.
+    pub fn number(&self, store: &Store, table: &[u8], count: u32) -> Result<Numbered> {
+        let file = store.open()?;
+        let (id, table_address) = (store.add_table(&file, table)?, table.as_ptr() as u64);
+        let mut earlier = self.modules(store, &file).filter(|module| module.table == id).peekable();
+        let first_site = match earlier.peek() {
+            Some(module) => module.first_site,
+            None => {
+                let take = |next: u32| next.checked_add(count).filter(|&end| end <= MAX_SITE + 1);
+                self.next_site.fetch_update(Relaxed, Relaxed, take).map_err(|_| Errno(ERANGE))?
+            }
+        };
+        self.only_table.store(if first_site == 1 && self.sites_end.load(Relaxed) == 1 { id } else { 0 }, Relaxed);
+        self.sites_end.fetch_max(first_site + count, Release);
+        let module = Module { image: self.image, table: id, table_address, first_site, traced: 0 };
+        Ok(Numbered { module, is_known: earlier.any(|module| module.table_address == table_address) })
+    }
+
+    /// The modules of this image, the last first.
+    fn modules(&self, store: &Store, file: &File) -> impl Iterator<Item = Module> {
+        let read = |id: u64| file.read_value::<Chunk>(id).ok().filter(|_| id != self.image);
+        let chunks =
+            core::iter::successors(read(store.header.last_chunk.load(Acquire)), move |chunk| read(chunk.previous));
+        let modules = chunks.take(SEARCHED).filter(|chunk| chunk.kind == kind::MODULE);
+        modules
+            .filter_map(|chunk| file.read_value::<Module>(chunk.id + CHUNK_SIZE).ok())
+            .filter(|module| module.image == self.image)
+    }
+}
+
+impl Numbered {
+    pub fn publish(&self, store: &Store, path: &[u8], traced: u32) -> Result<()> {
+        if self.is_known {
+            return Ok(());
+        }
+        store.add(&store.open()?, kind::MODULE, &[Module { traced, ..self.module }.as_bytes(), path]).map(drop)
+    }
+}
