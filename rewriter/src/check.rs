@@ -39,16 +39,16 @@ fn segments(file: &Elf, page_size: u64) -> Result<(), Error> {
     }
     let headers = file.segment(elf::PT_PHDR);
     require(headers.is_none_or(|headers| is_at(headers.p_vaddr, file.layout.e_phoff)), "PT_PHDR is wrong")?;
-    require(file.bytes_at(file.header.e_entry).is_some(), "the entry point is not loaded")
+    let start = if file.is_program() { Some(file.header.e_entry) } else { file.tag(elf::DT_INIT) };
+    require(start.is_none_or(|start| file.bytes_at(start).is_some()), "the entry point is not loaded")
 }
 
 /// Finds the table as the runtime does, and makes the runtime's test of each site.
 fn site_table(file: &Elf, traceable: usize) -> Result<(), Error> {
     let found = runtime::find(file)?.ok_or_else(|| Error::damaged("no runtime"))?;
-    let address = file.sections[found.section].header.sh_addr.wrapping_add_signed(found.descriptor.table);
-    let table = file.bytes_at(address).and_then(|bytes| bytes.get(..found.descriptor.table_size as usize));
+    let (address, table) = found.table(file)?;
     let mut ready = 0;
-    for placed in sites::records(table.unwrap_or_default()).flatten().filter(|placed| placed.record.is_site()) {
+    for placed in sites::records(table).flatten().filter(|placed| placed.record.is_site()) {
         let patch = placed.record.header.patch;
         let code = file.bytes_at(placed.entry(address).wrapping_add(patch.offset.into()));
         let sum = code.and_then(|code| code.get(..patch.checked.into())).map(sites::checksum);

@@ -28,6 +28,12 @@ pub struct Section<'a> {
     pub data: Cow<'a, [u8]>,
 }
 
+impl Section<'_> {
+    fn is_settled(&self) -> bool {
+        self.data.is_empty() || self.data.len() as u64 == self.header.sh_size
+    }
+}
+
 pub struct Draft<'a> {
     pub input: &'a Elf<'a>,
     pub entry: u64,
@@ -71,7 +77,6 @@ impl<'a> Draft<'a> {
             let header = SectionHeader { sh_offset: section.header.sh_offset + shift, ..section.header };
             Section { header, data: section.data.into() }
         });
-        let end = input.loads().map(|load| load.p_vaddr + load.p_memsz).max().unwrap_or(0);
         Self {
             input,
             entry: input.header.e_entry,
@@ -84,7 +89,7 @@ impl<'a> Draft<'a> {
             by_address,
             next_offset: loaded_end + shift,
             // `eu-elflint` takes a copy relocation that ends where a segment starts to write into that segment.
-            next_address: end + 1,
+            next_address: input.end() + 1,
         }
     }
 
@@ -169,6 +174,20 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Leaves a copy of section `index`, which is about to move, for the code that points into it.
+    pub fn keep_copy(&mut self, index: usize) {
+        let Section { header, data } = &self.sections[index];
+        let header = SectionHeader { sh_type: elf::SHT_PROGBITS, sh_link: 0, sh_entsize: 0, ..*header };
+        self.add(&[RETIRED.as_bytes(), self.input.sections[index].name].concat(), header, data.clone());
+    }
+
+    /// Overwrites the dynamic section's entry number `entry`.
+    pub fn set_tag(&mut self, entry: usize, tag: elf::DynamicTag, value: u64) -> Result<(), Error> {
+        let (encoder, dynamic) = (self.input.encoder, self.input.index_of(elf::SHT_DYNAMIC).expect("it has tags"));
+        let mut place = &mut self.sections[dynamic].data.to_mut()[entry * encoder.dyn_size() as usize..];
+        encoder.dynamic(&mut place, tag, value).map_err(|_| Error::TooLarge)
+    }
+
     /// Appends to the string table in section `index`, and returns the string's offset.
     pub fn add_string(&mut self, index: usize, text: &[u8]) -> u32 {
         let strings = self.sections[index].data.to_mut();
@@ -181,11 +200,12 @@ impl<'a> Draft<'a> {
     /// Makes the program header of this type describe section `index`, adding one if there is none.
     pub fn describe(&mut self, p_type: elf::ProgramType, index: usize) {
         let header = &self.sections[index].header;
+        let flags = if header.sh_flags.contains(elf::SHF_WRITE) { elf::PF_R | elf::PF_W } else { elf::PF_R };
         let described = ProgramHeader {
             p_filesz: header.sh_size,
             p_memsz: header.sh_size,
             p_align: header.sh_addralign,
-            ..segment(p_type, elf::PF_R, header.sh_offset, header.sh_addr)
+            ..segment(p_type, flags, header.sh_offset, header.sh_addr)
         };
         match self.segments.iter_mut().find(|segment| segment.p_type == p_type) {
             Some(segment) => *segment = described,
@@ -196,12 +216,7 @@ impl<'a> Draft<'a> {
     /// Places what is not loaded, which settles every offset.
     pub fn finish(mut self) -> Result<Plan<'a>, Error> {
         let input = self.input;
-        if self.sections.len() >= usize::from(elf::SHN_LORESERVE) {
-            return Err(Error::Unsupported("it has too many sections"));
-        }
-        let grown: Vec<usize> = (1..input.sections.len())
-            .filter(|&index| self.sections[index].data.len() != input.sections[index].data.len())
-            .collect();
+        let grown: Vec<usize> = (1..input.sections.len()).filter(|&index| !self.sections[index].is_settled()).collect();
         if grown.iter().any(|&index| input.sections[index].is_loaded()) {
             return Err(Error::Unsupported("its symbol or section names are in a loaded section"));
         }

@@ -101,6 +101,11 @@ impl<'a> Elf<'a> {
         self.segments.iter().filter(|segment| segment.p_type == elf::PT_LOAD)
     }
 
+    /// The first address above all that is loaded.
+    pub fn end(&self) -> u64 {
+        self.loads().map(|load| load.p_vaddr + load.p_memsz).max().unwrap_or(0)
+    }
+
     pub fn segment(&self, kind: elf::ProgramType) -> Option<&ProgramHeader> {
         self.segments.iter().find(|segment| segment.p_type == kind)
     }
@@ -130,6 +135,18 @@ impl<'a> Elf<'a> {
         Some(&rest[..memchr::memchr(0, rest)?])
     }
 
+    /// The string that a dynamic tag names.
+    pub fn dynamic_string(&self, offset: u64) -> Option<&'a [u8]> {
+        self.linked_string(self.index_of(elf::SHT_DYNAMIC)?, offset)
+    }
+
+    /// The address of `name` in the symbol table in section `index`. It is 0 if another file is to define it.
+    pub fn address_of(&self, index: usize, name: &[u8]) -> Result<Option<u64>, Error> {
+        let mut symbols = self.symbols(index)?.into_iter();
+        let symbol = symbols.find(|symbol| self.linked_string(index, symbol.st_name.into()) == Some(name));
+        Ok(symbol.map(|symbol| if symbol.st_shndx == elf::SHN_UNDEF { 0 } else { symbol.st_value }))
+    }
+
     /// The entries of the symbol table in section `index`.
     pub fn symbols(&self, index: usize) -> Result<Vec<Sym>, Error> {
         by_class!(self.encoder.is_64(), read_symbols(self.encoder, self.sections[index].data))
@@ -140,13 +157,12 @@ impl<'a> Elf<'a> {
         by_class!(self.encoder.is_64(), read_relocations(self.encoder, &self.sections[index]))
     }
 
-    /// Whether this is a program that the kernel starts, and not a library.
+    /// Whether this is a program that the kernel starts, and not a library. `libc.so.6`, which is both, is a library.
     pub fn is_program(&self) -> bool {
-        // Older linkers do not flag a PIE, but give only programs a `DT_DEBUG` or a nameless interpreter.
+        // Older linkers do not flag a PIE, but give only programs a `DT_DEBUG`.
         self.header.e_type == elf::ET_EXEC
             || self.tag(elf::DT_FLAGS_1).is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0)
             || self.tag(elf::DT_DEBUG).is_some()
-            || (self.segment(elf::PT_INTERP).is_some() && self.tag(elf::DT_SONAME).is_none())
     }
 }
 

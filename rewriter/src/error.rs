@@ -7,22 +7,30 @@ const LINK_INSTEAD: &str = "run recordmcount on its objects and link with -lelft
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("not an ELF file; give a linked Linux program")]
+    #[error("not an ELF file; give a linked Linux program or shared library")]
     NotElf,
     #[error("damaged ELF file ({0}); build or copy it again")]
     Damaged(String),
     #[error("not linked yet; use recordmcount on objects and archives, or rewrite the program after the link")]
     NotLinked,
-    #[error("a shared library, and only programs can be rewritten; {LINK_INSTEAD}")]
-    SharedLibrary,
+    #[error("the dynamic loader, which runs before any tracer can start; rewrite the program or its libraries")]
+    Loader,
+    #[error("a library for musl, which passes a library no environment to start from; {LINK_INSTEAD}")]
+    MuslLibrary,
     #[error("not a program, but a core dump or a file of debug information; give the program itself")]
     NotProgram,
     #[error("built for another CPU (ELF machine {machine}, {bits}-bit); only x86-64 programs can be rewritten")]
     ForeignCpu { machine: u16, bits: u64 },
     #[error("has no section headers; rewrite the program before they are removed")]
     NoSections,
-    #[error("no function has a trace site; compile with -pg -mfentry or -fpatchable-function-entry=5")]
+    #[error("no function has a compiler's trace site; use --all, or compile with -pg -mfentry")]
     NoSites,
+    #[error("no function was found in its symbols or unwind data; give its debug information with --debug-file")]
+    NoFunctions,
+    #[error("already rewritten without --all; rewrite the file as it was linked or installed, with --all")]
+    RewrittenWithoutAll,
+    #[error("has {count} {what}, and the limit is {limit}")]
+    TooMany { count: usize, limit: usize, what: &'static str },
     #[error("none of its trace sites can be used; `elftrace sites` gives the reasons")]
     NoUsableSite,
     #[error("holds a runtime that this elftrace does not know; link it again with this release's -lelftrace")]

@@ -1,4 +1,4 @@
-//! Makes a linked program traceable: its sites become NOPs, and it gains a site table and the runtime.
+//! Makes a program or a shared library traceable: its sites become NOPs, and it gains a site table and the runtime.
 //!
 //! ```no_run
 //! let rewritten = elftrace_rewriter::rewrite(&std::fs::read("sqlite3")?)?;
@@ -9,16 +9,20 @@
 //!
 //! | Phase | Modules |
 //! |---|---|
-//! | Read | `elf`, and `recordmcount` for the sites |
-//! | Plan | `plan` fills in a `draft`, with `profiler`, `room`, `runtime`, `unwind` and `symbols` |
+//! | Read | `elf`, and `recordmcount` for the sites; then `limits`, `profiler` and `counts` |
+//! | Plan | `plan` fills in a `draft`, with `room`, `moved`, `runtime`, `library`, `unwind` and `symbols` |
 //! | Write | `write` |
 //! | Check | `check` |
 
 mod arch;
 mod check;
+mod counts;
 mod draft;
 mod elf;
 mod error;
+mod library;
+mod limits;
+mod moved;
 mod plan;
 mod profiler;
 mod room;
@@ -27,9 +31,10 @@ mod symbols;
 mod unwind;
 mod write;
 
-use object::elf::{DT_RPATH, DT_RUNPATH, ET_DYN, ET_EXEC, ET_REL, SHT_DYNAMIC, SHT_NOBITS};
-use recordmcount::Skip;
+use object::elf::{DT_RPATH, DT_RUNPATH, ET_DYN, ET_EXEC, ET_REL, SHT_NOBITS};
+use recordmcount::Options;
 
+use crate::counts::Counts;
 use crate::elf::Elf;
 pub use crate::error::Error;
 
@@ -39,51 +44,87 @@ pub const LINKED_RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/elft
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rewritten {
     pub bytes: Vec<u8>,
-    /// The functions that a filter can turn on.
+    /// The file's own functions that a filter can turn on.
     pub traceable: usize,
-    /// All that were found, with or without a site.
+    /// All of its own that were found, with or without a site.
     pub functions: usize,
-    /// Those with a compiler's site that cannot be used.
+    /// Those with a site that cannot be used. Zero for a file that was rewritten before.
     pub skipped: usize,
+    /// The functions of other files whose calls from this one a filter can turn on, as `NAME@plt`.
+    pub imports: usize,
     /// False if `bytes` is the input, which needed nothing.
     pub changed: bool,
 }
 
-/// Rewrites the program in `input`. The result depends on nothing else.
+/// Makes the compiler's sites in the program or shared library `input` traceable.
 pub fn rewrite(input: &[u8]) -> Result<Rewritten, Error> {
-    let program = Elf::parse(input)?;
-    let arch = arch::of(&program)?;
-    require_program(&program)?;
-    let present = runtime::find(&program)?;
-
-    let scan = recordmcount::scan(input)?;
-    let functions = scan.functions.len();
-    let traceable = scan.functions.iter().filter(|function| function.site.is_ok()).count();
-    let skipped = functions - traceable - scan.functions.iter().filter(|each| each.site == Err(Skip::NoSite)).count();
-
-    let plan = match (present, traceable, skipped) {
-        (Some(runtime), ..) if runtime.is_configured() => None,
-        (_, 0, 0) => return Err(Error::NoSites),
-        (_, 0, _) => return Err(Error::NoUsableSite),
-        _ => plan::plan(&program, arch, &scan, present)?,
-    };
-    let Some(plan) = plan else {
-        return Ok(Rewritten { bytes: input.to_vec(), traceable, functions, skipped, changed: false });
-    };
-    let bytes = write::write(plan)?;
-    check::check(&bytes, arch.page_size(), traceable)?;
-    Ok(Rewritten { bytes, traceable, functions, skipped, changed: true })
+    rewrite_with(input, Options::default())
 }
 
-fn require_program(file: &Elf) -> Result<(), Error> {
+/// Rewrites the program or shared library in `input`. The result depends on nothing but the arguments.
+pub fn rewrite_with(input: &[u8], options: Options) -> Result<Rewritten, Error> {
+    let file = Elf::parse(input)?;
+    let arch = arch::of(&file)?;
+    require_linked(&file)?;
+    let present = runtime::find(&file)?;
+    let finish = |bytes: Option<Vec<u8>>, Counts { traceable, functions, skipped, imports, .. }| {
+        let changed = bytes.is_some();
+        Ok(Rewritten {
+            bytes: bytes.unwrap_or_else(|| input.to_vec()),
+            traceable,
+            functions,
+            skipped,
+            imports,
+            changed,
+        })
+    };
+    if let Some(runtime) = present.filter(|runtime| runtime.is_configured()) {
+        let (_, table) = runtime.table(&file)?;
+        if options.all && file.section(moved::SECTION).is_none() && has_more_sites(&file, options)? {
+            return Err(Error::RewrittenWithoutAll);
+        }
+        return finish(None, Counts::of_table(table));
+    }
+    if !file.is_program() {
+        library::refuse_loader(&file)?;
+        if present.is_none() {
+            library::refuse_musl(&file)?;
+        }
+    }
+    // A linked runtime may need nothing added.
+    if present.is_none() {
+        limits::check_file(&file)?;
+    }
+
+    let mut scan = recordmcount::scan_with(input, options)?;
+    limits::check_records(scan.functions.len())?;
+    profiler::disarm(&file, arch, &mut scan)?;
+    let counts = Counts::of_scan(&scan);
+    match (counts.sites, counts.skipped, options.all) {
+        (0, 0, false) => return Err(Error::NoSites),
+        (0, 0, true) => return Err(Error::NoFunctions),
+        (0, ..) => return Err(Error::NoUsableSite),
+        _ => {}
+    }
+    let Some(plan) = plan::plan(&file, arch, scan, present)? else { return finish(None, counts) };
+    let bytes = write::write(plan)?;
+    check::check(&bytes, arch.page_size(), counts.sites)?;
+    finish(Some(bytes), counts)
+}
+
+fn require_linked(file: &Elf) -> Result<(), Error> {
     let lacks_code = file.section(".text").is_some_and(|text| text.header.sh_type == SHT_NOBITS);
     match file.header.e_type {
         ET_REL => Err(Error::NotLinked),
         kind if lacks_code || !matches!(kind, ET_EXEC | ET_DYN) => Err(Error::NotProgram),
         _ if file.sections.is_empty() => Err(Error::NoSections),
-        _ if !file.is_program() => Err(Error::SharedLibrary),
         _ => Ok(()),
     }
+}
+
+/// Whether `options` find a site that needs moved code.
+fn has_more_sites(file: &Elf, options: Options) -> Result<bool, Error> {
+    Ok(recordmcount::scan_with(file.data, options)?.functions.iter().any(|function| moved::of(function).is_some()))
 }
 
 /// Whether `input` traces as it is: it is rewritten, or it was linked with the runtime and a site table.
@@ -98,7 +139,7 @@ pub fn origin_search_paths(input: &[u8]) -> Vec<String> {
     let paths = Elf::parse(input).ok().and_then(|file| {
         // The loader ignores the older tag if it finds the newer.
         let offset = file.tag(DT_RUNPATH).or(file.tag(DT_RPATH))?;
-        file.linked_string(file.index_of(SHT_DYNAMIC)?, offset)
+        file.dynamic_string(offset)
     });
     let paths = String::from_utf8_lossy(paths.unwrap_or_default());
     paths.split(':').filter(|path| path.contains("$ORIGIN") || path.contains("${ORIGIN}")).map(String::from).collect()

@@ -1,10 +1,11 @@
 //! Decides what the output holds. Above the program, which keeps every address of its code and data, come:
 //!
 //! ```text
-//! R X  the runtime's code           \
-//! R    its constants and descriptor  > unless the linker added a runtime
-//! R W  its data                     /
+//! R X  moved instructions, then the runtime's code  \
+//! R    the runtime's constants and descriptor        > no runtime, if the linker added one
+//! R W  its data                                     /
 //! R    loader tables that gave way, the site table, __mcount_loc, the merged unwind data
+//! R W  a library's dynamic section, if it had to grow
 //! ```
 
 use std::collections::HashSet;
@@ -18,59 +19,78 @@ use zerocopy::IntoBytes;
 use crate::arch::Arch;
 use crate::draft::Draft;
 use crate::elf::Elf;
+use crate::library::Initializer;
+use crate::moved::{self, Bodies};
 use crate::room::Room;
 use crate::runtime::{Found, Image};
+use crate::unwind::Frames;
 use crate::write::Plan;
-use crate::{Error, profiler, symbols, unwind};
+use crate::{Error, limits, symbols, unwind};
 
 const MCOUNT_LOC: &str = "__mcount_loc";
-/// How far a site's jump, and a record's pointer to its function, can reach.
-const REACH: u64 = i32::MAX as u64;
 
-/// Plans the rewrite of `program`, with the runtime that was `linked` into it or else with our own.
+/// Plans the rewrite of `file`, with the runtime that was `linked` into it or else with our own.
 /// Returns `None` if the link left nothing to do.
 pub fn plan<'a>(
-    program: &'a Elf<'a>,
+    file: &'a Elf<'a>,
     arch: &dyn Arch,
-    scan: &Scan,
+    mut scan: Scan,
     linked: Option<Found>,
 ) -> Result<Option<Plan<'a>>, Error> {
-    let mut edits: Vec<_> = scan.edits.iter().map(|edit| (edit.address.0, &edit.bytes[..])).collect();
-    edits.extend(profiler::disarm(program, arch)?);
-    edits.retain(|&(address, bytes)| !program.bytes_at(address).is_some_and(|code| code.starts_with(bytes)));
-    if linked.is_some() && edits.is_empty() && lists_every_site(program, scan) {
+    scan.edits.retain(|edit| !file.bytes_at(edit.address.0).is_some_and(|code| code.starts_with(&edit.bytes)));
+    if linked.is_some() && scan.edits.is_empty() && lists_every_site(file, &scan) {
         return Ok(None);
     }
+    limits::check_file(file)?;
 
     let image = linked.is_none().then(|| Image::new(arch));
-    let lacks_index = program.segment(elf::PT_GNU_EH_FRAME).is_none();
-    let added_headers = 1 + image.as_ref().map_or(0, |image| image.segments().count() + usize::from(lacks_index));
-    let room = Room::find(program, arch.page_size(), added_headers)?;
-    let mut draft = Draft::new(program, arch.page_size(), room.shift);
-    for (address, bytes) in edits {
-        draft.patch(address, bytes)?;
+    let initializer = (image.is_some() && !file.is_program()).then(|| Initializer::find(file)).transpose()?;
+    let moves = scan.functions.iter().any(|function| moved::of(function).is_some());
+    let adds_code = moves || image.is_some();
+    let added_headers = image.as_ref().map_or(moves.into(), |image| image.segments().count())
+        + 1
+        + initializer.as_ref().map_or(0, Initializer::added_segments)
+        + usize::from(adds_code && file.segment(elf::PT_GNU_EH_FRAME).is_none());
+    let room = Room::find(file, arch.page_size(), added_headers)?;
+    let mut draft = Draft::new(file, arch.page_size(), room.shift);
+    for edit in &scan.edits {
+        draft.patch(edit.address.0, &edit.bytes)?;
     }
     room.clear(&mut draft);
-    let embedded = image.as_ref().map(|image| image.embed(&mut draft)).transpose()?;
+    let bodies = moves.then(|| Bodies::add(&mut draft, arch, &scan)).transpose()?;
+    let embedded = image.as_ref().map(|image| image.embed(&mut draft, moves)).transpose()?;
 
     draft.open_segment(elf::PF_R, draft.in_free_page(0));
     room.resettle(&mut draft)?;
-    let table = add_site_table(&mut draft, scan)?;
-    add_mcount_loc(&mut draft, scan);
+    let table = add_site_table(&mut draft, &scan, bodies.as_ref())?;
+    add_mcount_loc(&mut draft, &scan);
+    drop(scan);
+    if adds_code {
+        let runtime = image.as_ref().zip(embedded.as_ref()).and_then(|(image, at)| Frames::of(&image.file, at.bias));
+        unwind::merge(&mut draft, &Vec::from_iter(runtime.into_iter().chain(bodies.as_ref().map(Bodies::frames))))?;
+    }
 
     let runtime = linked.or(embedded.as_ref().map(|embedded| embedded.found)).expect("one or the other");
     let own_address = draft.sections[runtime.section].header.sh_addr;
     let distance = |address: u64| address.wrapping_sub(own_address) as i64;
     let table = &draft.sections[table].header;
     let mut descriptor = Descriptor { table: distance(table.sh_addr), table_size: table.sh_size, ..runtime.descriptor };
-    if let Some((image, embedded)) = image.as_ref().zip(embedded.as_ref()) {
-        unwind::merge(&mut draft, &image.file, embedded.bias)?;
-        descriptor.program_entry = distance(program.header.e_entry);
-        draft.entry = image.file.header.e_entry.wrapping_add(embedded.bias);
+    match (image.as_ref().zip(embedded.as_ref()), initializer) {
+        (Some((_, embedded)), Some(initializer)) => {
+            descriptor.program_entry = initializer.own.map_or(0, distance);
+            descriptor.elf_header = distance(room.elf_header);
+            initializer.set(&mut draft, embedded.initializer())?;
+        }
+        (Some((image, embedded)), None) => {
+            descriptor.program_entry = distance(file.header.e_entry);
+            draft.entry = image.file.header.e_entry.wrapping_add(embedded.bias);
+        }
+        (None, _) => {}
     }
     draft.sections[runtime.section].data = descriptor.as_bytes().to_vec().into();
 
-    symbols::update(&mut draft, embedded.as_ref().map_or(&[], |embedded| &embedded.symbols))?;
+    let added = bodies.map(|bodies| bodies.symbol).into_iter().chain(embedded.into_iter().flat_map(|at| at.symbols));
+    symbols::update(&mut draft, &Vec::from_iter(added))?;
     draft.finish().map(Some)
 }
 
@@ -86,16 +106,16 @@ fn lists_every_site(program: &Elf, scan: &Scan) -> bool {
     scan.functions.iter().all(|function| function.site.is_err() || listed.contains(&function.address))
 }
 
-fn add_site_table(draft: &mut Draft, scan: &Scan) -> Result<usize, Error> {
+fn add_site_table(draft: &mut Draft, scan: &Scan, bodies: Option<&Bodies>) -> Result<usize, Error> {
     let address = draft.next_address(sites::ALIGN as u64);
     let mut table = Vec::new();
-    for function in &scan.functions {
+    for (index, function) in scan.functions.iter().enumerate() {
         let record = address + table.len() as u64;
-        // The runtime lies between the two, so it is within reach too.
-        if record.abs_diff(function.address.0) > REACH {
+        // The runtime and the moved code lie between the two, so they are within reach too.
+        if record.abs_diff(function.address.0) > limits::REACH {
             return Err(Error::TooLarge);
         }
-        function.write_record(LinkAddr(record), &mut table);
+        function.write_record_with(LinkAddr(record), bodies.and_then(|bodies| bodies.addresses[index]), &mut table);
     }
     Ok(draft.add_table(sites::SECTION, sites::ALIGN as u64, table))
 }

@@ -6,6 +6,7 @@
 //! and returns.
 
 use object::elf;
+use recordmcount::{Edit, LinkAddr, Scan, Skip};
 
 use crate::Error;
 use crate::arch::{Arch, Reference};
@@ -16,34 +17,37 @@ const START: &[u8] = b"__gmon_start__";
 /// the name in its error messages, even if stripped.
 const CLEANUP: &[u8] = b"_mcleanup";
 
-/// The address and the bytes that keep the profiler from starting, if it would.
-pub fn disarm(program: &Elf, arch: &dyn Arch) -> Result<Option<(u64, &'static [u8])>, Error> {
+/// Adds the edit that keeps the profiler from starting, if it would. The function that this ends has no site then.
+pub fn disarm(file: &Elf, arch: &dyn Arch, scan: &mut Scan) -> Result<(), Error> {
+    let Some(start) = hook(file, arch)? else { return Ok(()) };
+    let Some(code) = file.bytes_at(start) else { return Ok(()) };
+    let (offset, bytes) = arch.early_return(code);
+    scan.edits.push(Edit { address: LinkAddr(start + offset as u64), bytes: bytes.to_vec() });
+    let function = scan.functions.iter_mut().find(|function| function.address.0 == start);
+    if let Some(function) = function {
+        function.site = Err(Skip::NoSite);
+    }
+    Ok(())
+}
+
+/// Where glibc's `__gmon_start__` is.
+fn hook(program: &Elf, arch: &dyn Arch) -> Result<Option<u64>, Error> {
     // Some programs define the hook themselves, to run early.
     let mut constants =
         program.sections.iter().filter(|section| section.name == b".dynstr" || section.name.starts_with(b".rodata"));
-    if !constants.any(|section| memchr::memmem::find(section.data, CLEANUP).is_some()) {
+    if !program.is_program() || !constants.any(|section| memchr::memmem::find(section.data, CLEANUP).is_some()) {
         return Ok(None);
     }
     let start = match by_name(program)? {
         Some(start) => Some(start),
         None => by_caller(program, arch)?,
     };
-    Ok(start.filter(|&start| start != 0).and_then(|start| {
-        let code = program.bytes_at(start)?;
-        let (offset, bytes) = arch.early_return(code);
-        (!code[offset..].starts_with(bytes)).then_some((start + offset as u64, bytes))
-    }))
+    Ok(start.filter(|&start| start != 0))
 }
 
 fn by_name(program: &Elf) -> Result<Option<u64>, Error> {
-    for table in [elf::SHT_DYNSYM, elf::SHT_SYMTAB].into_iter().filter_map(|kind| program.index_of(kind)) {
-        let mut symbols = program.symbols(table)?.into_iter();
-        if let Some(symbol) = symbols.find(|symbol| program.linked_string(table, symbol.st_name.into()) == Some(START))
-        {
-            return Ok(Some(if symbol.st_shndx == elf::SHN_UNDEF { 0 } else { symbol.st_value }));
-        }
-    }
-    Ok(None)
+    let tables = [elf::SHT_DYNSYM, elf::SHT_SYMTAB].into_iter().filter_map(|kind| program.index_of(kind));
+    tables.filter_map(|table| program.address_of(table, START).transpose()).next().transpose()
 }
 
 fn by_caller(program: &Elf, arch: &dyn Arch) -> Result<Option<u64>, Error> {

@@ -16,9 +16,9 @@ use object::elf;
 use object::read::elf::NoteIterator;
 use object::write::elf::{ProgramHeader, SectionHeader};
 
-use crate::Error;
 use crate::draft::{Draft, read_only};
 use crate::elf::{Elf, Section};
+use crate::{Error, limits};
 
 /// The tag that holds a table's address, and the one that holds its size if the loader needs that.
 const LOADER_TABLES: [(elf::DynamicTag, Option<elf::DynamicTag>); 11] = [
@@ -50,6 +50,8 @@ struct Slide {
 pub struct Room {
     /// How far the first segment grows downwards.
     pub shift: u64,
+    /// The address of the output's first byte.
+    pub elf_header: u64,
     headers_size: u64,
     slides: Vec<Slide>,
     /// The sections that move to a new segment.
@@ -66,9 +68,8 @@ impl Room {
         let first = program.loads().next().filter(|first| first.p_offset == 0 && first.p_vaddr % page_size == 0);
         let first = first.ok_or(Error::Unsupported("its ELF header is not in its first segment"))?;
         // Most kernels will not start a program with more than a page of them.
-        if Self::empty(program, 0, added).headers_size > page_size {
-            return Err(Error::Unsupported("it has too many segments"));
-        }
+        let most = (page_size / program.encoder.program_header_size()) as usize;
+        limits::at_most(program.segments.len(), most - added, "program headers")?;
         Self::in_place(program, first, page_size, added)
             .or_else(|error| Self::below(program, first, page_size, added).ok_or(error))
     }
@@ -77,7 +78,9 @@ impl Room {
         let (start, each) = (program.encoder.file_header_size(), program.encoder.program_header_size());
         let headers_size = (program.segments.len() + added) as u64 * each;
         let vacated = start + if program.layout.e_phoff == start { program.segments.len() as u64 * each } else { 0 };
-        Self { shift, headers_size, slides: Vec::new(), evicted: Vec::new(), end: start + headers_size, vacated }
+        let elf_header = program.loads().next().map_or(0, |first| first.p_vaddr - shift);
+        let end = start + headers_size;
+        Self { shift, elf_header, headers_size, slides: Vec::new(), evicted: Vec::new(), end, vacated }
     }
 
     fn in_place(program: &Elf, first: &ProgramHeader, page_size: u64, added: usize) -> Result<Self, Error> {
@@ -157,7 +160,7 @@ impl Room {
         let linked_base = first.p_vaddr;
         first.p_filesz = (first.p_filesz + self.shift).max(self.end);
         first.p_memsz = (first.p_memsz + self.shift).max(self.end);
-        let base = linked_base - self.shift;
+        let base = self.elf_header;
         let put = |segment: &mut ProgramHeader, offset: u64| {
             segment.p_paddr = segment.p_paddr.wrapping_sub(segment.p_vaddr).wrapping_add(base + offset);
             (segment.p_offset, segment.p_vaddr) = (offset, base + offset);
@@ -204,11 +207,9 @@ impl Room {
             let linked = &input.sections[index].header;
             let address = draft.next_address(linked.sh_addralign);
             draft.place(index, address);
-            let dynamic = input.index_of(elf::SHT_DYNAMIC).expect("a tag named the table");
-            let entries = draft.sections[dynamic].data.to_mut().chunks_exact_mut(input.encoder.dyn_size() as usize);
-            for (mut entry, &(tag, value)) in entries.zip(&input.dynamic) {
+            for (entry, &(tag, value)) in input.dynamic.iter().enumerate() {
                 if value == linked.sh_addr && LOADER_TABLES.iter().any(|&(start, _)| start == tag) {
-                    input.encoder.dynamic(&mut entry, tag, address).map_err(|_| Error::TooLarge)?;
+                    draft.set_tag(entry, tag, address)?;
                 }
             }
         }

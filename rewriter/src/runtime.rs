@@ -14,6 +14,7 @@ use crate::unwind;
 
 /// The symbols of the image that a backtrace may need.
 const SYMBOL_PREFIX: &[u8] = b"elftrace_";
+const INITIALIZER: &[u8] = b"elftrace_start_library";
 
 /// A runtime's descriptor, and the section that holds it.
 #[derive(Clone, Copy)]
@@ -26,6 +27,13 @@ impl Found {
     /// Whether a rewrite has given it a site table.
     pub fn is_configured(&self) -> bool {
         self.descriptor.table_size != 0
+    }
+
+    /// The address and the bytes of that table, found as the runtime finds them.
+    pub fn table<'a>(&self, file: &Elf<'a>) -> Result<(u64, &'a [u8]), Error> {
+        let address = file.sections[self.section].header.sh_addr.wrapping_add_signed(self.descriptor.table);
+        let table = file.bytes_at(address).and_then(|bytes| bytes.get(..self.descriptor.table_size as usize));
+        Ok((address, table.ok_or_else(|| Error::damaged("the site table is not loaded"))?))
     }
 }
 
@@ -57,6 +65,13 @@ pub struct Embedded {
     pub symbols: Vec<Added<'static>>,
 }
 
+impl Embedded {
+    /// The function that starts the runtime in a library.
+    pub fn initializer(&self) -> u64 {
+        self.symbols.iter().find(|added| added.name == INITIALIZER).expect("the runtime has one").symbol.st_value
+    }
+}
+
 impl Image {
     pub fn new(arch: &dyn Arch) -> Self {
         let file = Elf::parse(arch.runtime()).expect("the runtime is an ELF file");
@@ -80,13 +95,16 @@ impl Image {
     }
 
     /// Copies the image above everything in `draft`, each byte as far from the others as it was linked.
-    pub fn embed(&self, draft: &mut Draft) -> Result<Embedded, Error> {
+    /// Its code comes first, and joins the open segment if that holds other code of ours.
+    pub fn embed(&self, draft: &mut Draft, follows_code: bool) -> Result<Embedded, Error> {
         let address = |index: usize| self.file.sections[index].header.sh_addr;
         let start = address(self.copied[0]);
         let bias = draft.in_free_page(start).wrapping_sub(start);
         let mut copies = vec![None; self.file.sections.len()];
         for run in self.segments() {
-            draft.open_segment(self.permissions(run[0]), address(run[0]).wrapping_add(bias));
+            if !(follows_code && self.permissions(run[0]).contains(elf::PF_X)) {
+                draft.open_segment(self.permissions(run[0]), address(run[0]).wrapping_add(bias));
+            }
             for &index in run {
                 let (name, header) = disguise(&self.file.sections[index]);
                 let copy = draft.add(&name, header, self.file.sections[index].data.into());

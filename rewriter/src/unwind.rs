@@ -1,7 +1,7 @@
-//! Merges the unwind data of the program and of the runtime.
+//! Merges the unwind data of the program, of the runtime and of the moved code.
 //!
 //! gdb reads only the one section named `.eh_frame`, and libgcc only the one sorted table under `PT_GNU_EH_FRAME`.
-//! So both sets of entries are copied into a new section, with their relative pointers corrected, under a new table.
+//! So all the entries are copied into a new section, with their relative pointers corrected, under a new table.
 //! A static program still registers its old section at start; for any other address libgcc falls back on the table.
 //!
 //! gimli decodes these entries but does not say where in one a pointer is, so the few fields before each are read here.
@@ -30,8 +30,26 @@ pub fn endian(file: &Elf) -> RunTimeEndian {
     if file.encoder.endian().is_big_endian() { RunTimeEndian::Big } else { RunTimeEndian::Little }
 }
 
-/// Adds the merged sections to the open segment. `runtime` is to be loaded `runtime_bias` above its link addresses.
-pub fn merge(draft: &mut Draft, runtime: &Elf, runtime_bias: u64) -> Result<(), Error> {
+/// The contents of an `.eh_frame`.
+pub struct Frames<'a> {
+    pub data: &'a [u8],
+    /// Where they would be in the output's address space.
+    pub address: u64,
+    /// Whether they are loaded at their link address, so that absolute pointers need no relocation.
+    pub is_fixed: bool,
+}
+
+impl<'a> Frames<'a> {
+    /// Those of `file`, which is to be loaded `bias` above its link addresses.
+    pub fn of(file: &Elf<'a>, bias: u64) -> Option<Self> {
+        let section = file.section(FRAMES)?;
+        let address = section.header.sh_addr.wrapping_add(bias);
+        Some(Self { data: section.data, address, is_fixed: file.header.e_type == elf::ET_EXEC })
+    }
+}
+
+/// Adds sections to the open segment that hold the input's entries, and the `added` ones.
+pub fn merge(draft: &mut Draft, added: &[Frames]) -> Result<(), Error> {
     let program = draft.input;
     if program.section(FRAMES).is_none() && program.segment(elf::PT_GNU_EH_FRAME).is_some_and(|at| at.p_filesz > 0) {
         return Err(Error::Unsupported("its unwind data is not in a section named .eh_frame"));
@@ -44,8 +62,7 @@ pub fn merge(draft: &mut Draft, runtime: &Elf, runtime_bias: u64) -> Result<(), 
         bytes: Vec::new(),
         index: Vec::new(),
     };
-    merged.append(program, 0)?;
-    merged.append(runtime, runtime_bias)?;
+    Frames::of(program, 0).iter().chain(added).try_for_each(|frames| merged.append(frames))?;
     // An entry of length zero ends the section.
     merged.bytes.extend([0; 4]);
 
@@ -81,13 +98,11 @@ struct Entry<'a> {
     offset: usize,
     /// Where the source would be in the output's address space.
     address: u64,
-    /// Whether the source is loaded at its link address, so that its absolute pointers need no relocation.
     is_fixed: bool,
 }
 
 impl Merged {
-    fn append(&mut self, file: &Elf, bias: u64) -> Result<(), Error> {
-        let Some(section) = file.section(FRAMES) else { return Ok(()) };
+    fn append(&mut self, section: &Frames) -> Result<(), Error> {
         let all = Bytes::new(section.data, self.endian);
         let mut cies = HashMap::new();
         let mut unread = all;
@@ -103,8 +118,8 @@ impl Merged {
                 whole: all.range(source..source + 4 + length),
                 rest,
                 offset: self.bytes.len(),
-                address: (section.header.sh_addr + source as u64).wrapping_add(bias),
-                is_fixed: file.header.e_type == elf::ET_EXEC,
+                address: section.address.wrapping_add(source as u64),
+                is_fixed: section.is_fixed,
             };
             self.bytes.extend(entry.whole.slice());
             match entry.rest.read_u32()? {
@@ -195,7 +210,7 @@ impl Merged {
     fn put(&mut self, offset: usize, width: usize, value: i64) -> Result<(), Error> {
         let field = &mut self.bytes[offset..offset + width];
         match width {
-            4 => self.endian.write_u32(field, narrow(value)?),
+            4 => field.copy_from_slice(&word(self.endian, value)?),
             _ => self.endian.write_u64(field, value as u64),
         }
         Ok(())
@@ -227,14 +242,14 @@ impl Merged {
             vec![1, (DW_EH_PE_pcrel | DW_EH_PE_sdata4).0, DW_EH_PE_udata4.0, (DW_EH_PE_datarel | DW_EH_PE_sdata4).0];
         let rows = self.index.iter().flat_map(|&(code, fde)| [code, fde]).map(|target| target.wrapping_sub(address));
         for value in [self.address.wrapping_sub(address + 4), self.index.len() as u64].into_iter().chain(rows) {
-            let mut field = [0; 4];
-            self.endian.write_u32(&mut field, narrow(value as i64)?);
-            table.extend(field);
+            table.extend(word(self.endian, value as i64)?);
         }
         Ok(table)
     }
 }
 
-fn narrow(distance: i64) -> Result<u32, Error> {
-    i32::try_from(distance).map(|distance| distance as u32).map_err(|_| Error::TooLarge)
+/// A distance or a size as a 4-byte field.
+pub fn word(endian: RunTimeEndian, value: i64) -> Result<[u8; 4], Error> {
+    let value = i32::try_from(value).map_err(|_| Error::TooLarge)?;
+    Ok(if endian.is_big_endian() { value.to_be_bytes() } else { value.to_le_bytes() })
 }

@@ -22,6 +22,12 @@ pub trait Arch {
     /// The runtime to embed: a shared object with no imports, which relocates itself.
     fn runtime(&self) -> &'static [u8];
 
+    /// A byte that stops the CPU, for the gaps between pieces of code.
+    fn trap(&self) -> u8;
+
+    /// The DWARF numbers of the stack pointer and of the program counter, which is also the return address's column.
+    fn stack_and_pc(&self) -> (u8, u8);
+
     /// The function that glibc's `_init`, given as `code` at `address`, calls unless it is null.
     fn init_hook(&self, code: &[u8], address: u64) -> Option<Reference>;
 

@@ -5,6 +5,7 @@ use iced_x86::{Code, Decoder, DecoderOptions, Instruction, Register};
 use super::{Arch, Reference};
 
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
+const INT3: u8 = 0xcc;
 const RET: [u8; 1] = [0xc3];
 
 pub struct X86_64;
@@ -16,6 +17,14 @@ impl Arch for X86_64 {
 
     fn runtime(&self) -> &'static [u8] {
         include_bytes!(concat!(env!("OUT_DIR"), "/elftrace-rt.so"))
+    }
+
+    fn trap(&self) -> u8 {
+        INT3
+    }
+
+    fn stack_and_pc(&self) -> (u8, u8) {
+        (gimli::X86_64::RSP.0 as u8, gimli::X86_64::RA.0 as u8)
     }
 
     /// ```text

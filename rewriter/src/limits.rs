@@ -1,0 +1,28 @@
+//! The limits on a file's size and counts. Each is tested as early as it can be, before the work that it would waste.
+
+use elftrace_format::ring::MAX_SITE;
+use object::elf;
+
+use crate::Error;
+use crate::elf::Elf;
+
+/// How far a site's jump, and a record's pointer to its function, can reach.
+pub const REACH: u64 = i32::MAX as u64;
+/// Leaves room for our own, below the indexes that symbols cannot hold.
+const MAX_SECTIONS: usize = 65_000;
+
+/// What can be told from the headers.
+pub fn check_file(file: &Elf) -> Result<(), Error> {
+    at_most(file.sections.len(), MAX_SECTIONS, "sections")?;
+    let code = file.loads().find(|load| load.p_flags.contains(elf::PF_X));
+    if code.is_some_and(|code| file.end() - code.p_vaddr > REACH) { Err(Error::TooLarge) } else { Ok(()) }
+}
+
+/// An event names its function by the number of its record.
+pub fn check_records(count: usize) -> Result<(), Error> {
+    at_most(count, MAX_SITE as usize, "functions and calls of imports")
+}
+
+pub fn at_most(count: usize, limit: usize, what: &'static str) -> Result<(), Error> {
+    if count > limit { Err(Error::TooMany { count, limit, what }) } else { Ok(()) }
+}
