@@ -1,4 +1,4 @@
-//! Builds the runtime twice, on stable Rust: `elftrace-rt.so` to embed, and `elftrace-rt.o` to link.
+//! Builds the runtime on stable Rust: `elftrace-rt-ROOM.so` to embed, and `elftrace-rt.o` to link.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -15,8 +15,11 @@ fn main() {
 
     let script = format!("-Clink-arg=-Wl,-T,{}", root.join("runtime/embedded.ld").display());
     let link = ["-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs,-z,norelro,--build-id=none", &script];
-    let built = build(&root, &out, "cdylib", &link);
-    fs::copy(built.join("libelftrace_runtime.so"), out.join("elftrace-rt.so")).unwrap();
+    for room in ["small", "medium", "large"] {
+        let built = build(&root, &out, "cdylib", &[&link[..], &[&format!("--cfg=room=\"{room}\"")]].concat());
+        fs::copy(built.join("libelftrace_runtime.so"), out.join(format!("elftrace-rt-{room}.so"))).unwrap();
+    }
+    fs::copy(out.join("elftrace-rt-medium.so"), out.join("elftrace-rt.so")).unwrap();
 
     let emit = format!("--emit=obj={}", out.join("elftrace-rt.o").display());
     build(&root, &out, "staticlib", &["--cfg=linked", &emit]);

@@ -9,5 +9,6 @@
 pub mod descriptor;
 pub mod filter;
 pub mod ring;
+pub mod room;
 pub mod sites;
 pub mod trace;

@@ -10,8 +10,8 @@
 //! - takes no lock, and does what is more than one store with signals blocked;
 //! - uses no floating point and no AVX, so that saving the SSE registers keeps all of the program's state.
 //!
-//! It is built twice, both times with `--cfg freestanding`: as an object to link (`--cfg linked`), and as an image
-//! for the rewriter to embed. Any other build serves only tests and lints.
+//! It is built with `--cfg freestanding`: as an object to link (`--cfg linked`), and in each [`Room`] as an image for the
+//! rewriter to embed. Any other build serves only tests and lints.
 
 #![cfg_attr(not(test), no_std)]
 
@@ -39,6 +39,14 @@ mod thunks;
 mod trace_path;
 mod unwinder;
 mod writer;
+
+use elftrace_format::room::Room;
+
+const ROOM: Room = match () {
+    () if cfg!(room = "small") => Room::Small,
+    () if cfg!(room = "large") => Room::Large,
+    () => Room::Medium,
+};
 
 #[cfg(freestanding)]
 #[panic_handler]

@@ -10,7 +10,7 @@ use crate::unwinder::Unwinders;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-pub const COUNT: usize = 128 << 10;
+pub const COUNT: usize = crate::ROOM.slots();
 pub const BYTES: usize = COUNT * THUNK_SIZE;
 /// Thunks are written this many at a time.
 const BLOCK: usize = 2048;

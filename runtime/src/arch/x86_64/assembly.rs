@@ -17,10 +17,10 @@ use linux_raw_sys::general::{
     __NR_madvise, __NR_mprotect, MADV_NORMAL, MADV_POPULATE_WRITE, PROT_EXEC, PROT_READ, PROT_WRITE,
 };
 
-pub const STUB_BYTES: usize = 4 << 20;
-pub const FRAMED_BYTES: usize = 4 << 20;
+pub const STUB_BYTES: usize = 32 * crate::ROOM.slots();
+pub const FRAMED_BYTES: usize = FRAMED_SLOT * crate::ROOM.slots();
 pub const FRAMED_SLOT: usize = 32;
-pub const OTHER_BYTES: usize = 256 << 10;
+pub const OTHER_BYTES: usize = FRAMED_BYTES / 8;
 
 /// Assembles files with the macros of `macros.s`, which must not outlive them: all blocks share one assembler.
 macro_rules! assemble {

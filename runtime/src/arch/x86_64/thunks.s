@@ -34,7 +34,7 @@ LABEL elftrace_moved_others
     .cfi_escape 0x80, 0, 0x4f, 0x1a
 .endm
 .macro FRAMES offset
-    .cfi_escape 0x80, 0, 0x09, 0xe0, 0x1a, 0x0d, \offset, 0, (2 * {THUNK_BYTES}) >> 16, 0, 0x22
+    .cfi_escape 0x80, 0, 0x09, 0xe0, 0x1a, 0x0d, \offset, 0, ((2 * {THUNK_BYTES}) >> 16) & 255, (2 * {THUNK_BYTES}) >> 24, 0x22
 .endm
 FUNCTION elftrace_thunks
     # CFA = rsp + 1 - has_second + ((at >= 12) & (at < 28)) * 8, as the push ends at 12
