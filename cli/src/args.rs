@@ -19,13 +19,17 @@ pub enum Command {
     Sites {
         /// A program, library, object or archive
         file: PathBuf,
+        #[command(flatten)]
+        scope: Scope,
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
-    /// Make a linked program traceable
+    /// Make a program or a shared library traceable
     Rewrite {
         file: PathBuf,
+        #[command(flatten)]
+        scope: Scope,
         /// Write here, and not in place
         #[arg(short, long, value_name = "OUT")]
         output: Option<PathBuf>,
@@ -52,6 +56,17 @@ pub enum Command {
         #[arg(long, value_name = "DIR")]
         destdir: Option<PathBuf>,
     },
+}
+
+/// Which functions count, and where their names are.
+#[derive(Args)]
+pub struct Scope {
+    /// Also functions with no compiler-made site, and calls into libraries
+    #[arg(long)]
+    pub all: bool,
+    /// Take names from this file [default: found by build ID or .gnu_debuglink]
+    #[arg(long, value_name = "FILE")]
+    pub debug_file: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -84,9 +99,21 @@ pub struct Record {
     /// Stop recording at this size; the program runs on
     #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = parse_size)]
     pub size_limit: u64,
+    /// Also trace the shared libraries whose names match
+    #[arg(long = "lib", value_name = "GLOB", value_parser = parse_glob)]
+    pub libraries: Vec<String>,
+    #[command(flatten)]
+    pub scope: Scope,
+    /// Run the program itself, never a rewritten copy
+    #[arg(long, conflicts_with = "debug_file")]
+    pub as_is: bool,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
+}
+
+fn parse_glob(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() || text.contains('\n') { Err("give one line, such as 'libz.so*'") } else { Ok(text.into()) }
 }
 
 /// Bytes, with K, M, G or T for powers of 1024.

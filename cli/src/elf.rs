@@ -1,7 +1,9 @@
 //! `sites` and `rewrite`.
 
+use crate::args::Scope;
 use crate::failure::{About, Failure, say};
 use elftrace_format::filter::Text;
+use recordmcount::Options;
 use serde::Serialize;
 use std::fmt;
 use std::fs::{self, Metadata};
@@ -41,18 +43,27 @@ impl fmt::Display for Sites {
     }
 }
 
-/// Reads a file, but not a device or a pipe, which may never end.
-pub fn read(file: &Path) -> Result<(Vec<u8>, Metadata), Failure> {
-    let metadata = fs::metadata(file).about(file)?;
-    if !metadata.is_file() {
-        return Err("not a regular file").about(file);
-    }
+/// Refuses a device or a pipe, which may never end.
+pub fn regular_file(file: &Path) -> Result<Metadata, Failure> {
+    Some(fs::metadata(file).about(file)?).filter(Metadata::is_file).ok_or("not a regular file").about(file)
+}
+
+fn read(file: &Path) -> Result<(Vec<u8>, Metadata), Failure> {
+    let metadata = regular_file(file)?;
     Ok((fs::read(file).about(file)?, metadata))
 }
 
-pub fn sites(file: &Path) -> Result<Sites, Failure> {
-    let mut list = Sites::default();
-    for function in recordmcount::scan(&read(file)?.0).about(file)?.functions {
+/// The debug file that was named, or else the one that `input` leads to.
+fn read_debug_file(file: &Path, input: &[u8], scope: &Scope) -> Result<Option<Vec<u8>>, Failure> {
+    let path = scope.debug_file.clone().or_else(|| recordmcount::find_debug_file(file, input));
+    path.map(|path| Ok(read(&path)?.0)).transpose()
+}
+
+pub fn sites(file: &Path, scope: &Scope) -> Result<Sites, Failure> {
+    let (mut list, (input, _)) = (Sites::default(), read(file)?);
+    let debug = read_debug_file(file, &input, scope)?;
+    let options = Options { all: scope.all, debug: debug.as_deref() };
+    for function in recordmcount::scan_with(&input, options).about(file)?.functions {
         match function.site {
             Ok(site) => list.sites.push(Site {
                 address: site.address.0,
@@ -70,9 +81,11 @@ pub fn sites(file: &Path) -> Result<Sites, Failure> {
     Ok(list)
 }
 
-pub fn rewrite(file: &Path, output: &Path) -> Result<(), Failure> {
+pub fn rewrite(file: &Path, scope: &Scope, output: &Path) -> Result<(), Failure> {
     let (input, metadata) = read(file)?;
-    let rewritten = elftrace_rewriter::rewrite(&input).about(file)?;
+    let debug = read_debug_file(file, &input, scope)?;
+    let options = Options { all: scope.all, debug: debug.as_deref() };
+    let rewritten = elftrace_rewriter::rewrite_with(&input, options).about(file)?;
     let writes = rewritten.changed || output != file;
     if writes {
         recordmcount::replace_file(output, &rewritten.bytes, &metadata).about(output)?;
@@ -81,9 +94,13 @@ pub fn rewrite(file: &Path, output: &Path) -> Result<(), Failure> {
         0 => String::new(),
         count => format!(", {count} skipped (`elftrace sites` says why)"),
     };
+    let imports = match rewritten.imports {
+        0 => String::new(),
+        count => format!(", and calls to {count} in other files"),
+    };
     let outcome = if writes { "wrote" } else { "nothing to change in" };
     say(format_args!(
-        "{} of {} functions traceable{skipped}; {outcome} {}",
+        "{} of {} functions traceable{imports}{skipped}; {outcome} {}",
         rewritten.traceable,
         rewritten.functions,
         output.display()

@@ -5,7 +5,6 @@ mod child;
 mod elf;
 mod failure;
 mod install;
-mod program;
 mod record;
 
 use args::{Arguments, Command, View};
@@ -31,8 +30,8 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<ExitCode, Failure> {
     match command {
-        Command::Sites { file, json } => print(&elf::sites(&file)?, json)?,
-        Command::Rewrite { file, output } => elf::rewrite(&file, output.as_ref().unwrap_or(&file))?,
+        Command::Sites { file, scope, json } => print(&elf::sites(&file, &scope)?, json)?,
+        Command::Rewrite { file, scope, output } => elf::rewrite(&file, &scope, output.as_ref().unwrap_or(&file))?,
         Command::Record(arguments) => return record::record(&arguments),
         Command::Show { trace, last } => {
             let mut out = BufWriter::new(io::stdout().lock());

@@ -1,11 +1,12 @@
 //! `record`: checks the filter, runs the program, and says how it went.
 
 use crate::args::Record;
-use crate::failure::{About, Failure, say};
-use crate::{child, program};
+use crate::failure::{About, Failure, cause, say};
+use crate::{child, elf};
 use elftrace_analysis::{Recorded, Recorder, Stop, Trace};
 use elftrace_format::filter::{MAX_TEXT, Settings};
 use elftrace_format::trace::{FILTER_VARIABLE, OUT_VARIABLE};
+use elftrace_launcher::{Launch, Options};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -14,7 +15,11 @@ use std::process::ExitCode;
 pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
     let (output, name) = (&arguments.output, Path::new(&arguments.command[0]));
     let filter = filter(arguments)?;
-    let mut command = program::command(name.as_os_str())?;
+    let debug_file = arguments.scope.debug_file.as_deref();
+    debug_file.map(elf::regular_file).transpose()?;
+    let options =
+        Options { all: arguments.scope.all, as_is: arguments.as_is, debug_file, libraries: &arguments.libraries };
+    let (launch, mut command) = Launch::prepare(name.as_os_str(), options, |notice| say(cause(&notice))).about(name)?;
     let mut recorder = Recorder::create(output, &filter, arguments.size_limit).about(output)?;
     command.args(&arguments.command[1..]).env(FILTER_VARIABLE, recorder.address()).env_remove(OUT_VARIABLE);
     let mut child = match child::spawn(command) {
@@ -40,6 +45,7 @@ pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
     };
     let recorded = recorder.finish().about(output)?;
     announce(recorded.stopped);
+    launch.finish();
     say(closing_line(output, &recorded));
     Ok(child::end_like(status))
 }

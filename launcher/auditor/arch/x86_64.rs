@@ -1,0 +1,46 @@
+//! System calls on x86-64, and the routines that the compiler expects of a C library.
+
+use core::arch::{asm, global_asm};
+
+global_asm!(
+    include_str!("../../../runtime/src/arch/x86_64/macros.s"),
+    include_str!("../../../runtime/src/arch/x86_64/memory.s"),
+    options(att_syntax, raw)
+);
+
+pub const READ: usize = 0;
+pub const CLOSE: usize = 3;
+pub const SOCKET: usize = 41;
+pub const CONNECT: usize = 42;
+pub const SENDTO: usize = 44;
+pub const GETSOCKOPT: usize = 55;
+pub const GETCWD: usize = 79;
+pub const GETEUID: usize = 107;
+pub const FSTATAT: usize = 262;
+pub const READLINKAT: usize = 267;
+
+/// `struct stat`, and its words that hold the device, the inode, the size and the time of the last change.
+pub type Stat = [u64; 18];
+pub const IDENTITY: [usize; 5] = [0, 1, 6, 11, 12];
+
+/// # Safety
+/// The arguments must be valid for the call.
+pub unsafe fn syscall(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: up to the caller.
+    unsafe {
+        asm!(
+            "syscall",
+            inlateout("rax") number => result,
+            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") e, in("r9") f,
+            lateout("rcx") _, lateout("r11") _,
+            options(nostack)
+        );
+    }
+    result
+}
+
+pub fn trap() -> ! {
+    // SAFETY: it only raises a signal.
+    unsafe { asm!("ud2", options(noreturn)) }
+}

@@ -1,0 +1,17 @@
+//! Builds the auditor, a library that needs no other.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+fn main() {
+    for input in ["auditor", "src/protocol.rs", "../format/src/filter/glob.rs", "../runtime/src/arch"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    let mut rustc = Command::new(env::var_os("RUSTC").unwrap());
+    rustc.args(["auditor/lib.rs", "--edition=2024", "--crate-type=cdylib", "--crate-name=auditor"]);
+    rustc.args(["-Copt-level=s", "-Cpanic=abort", "-Clto=fat", "-Cstrip=debuginfo"]);
+    rustc.args(["-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs", "--target", &env::var("TARGET").unwrap()]);
+    rustc.arg("-o").arg(PathBuf::from(env::var_os("OUT_DIR").unwrap()).join("auditor.so"));
+    assert!(rustc.status().expect("cannot run rustc").success(), "cannot build the auditor");
+}

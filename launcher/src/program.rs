@@ -1,0 +1,61 @@
+//! Finds a program, and asks its loader what it depends on.
+
+use crate::Refusal;
+use object::Endianness;
+use object::read::elf::{ElfFile64, ProgramHeader};
+use rustix::fs::{Access, access, getxattr};
+use std::env;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// As a shell finds it.
+pub fn find(name: &OsStr) -> io::Result<PathBuf> {
+    if name.as_bytes().contains(&b'/') {
+        return Ok(name.into());
+    }
+    let folders = env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+    let mut candidates = env::split_paths(&folders).map(|folder| Path::new(".").join(folder).join(name));
+    let hint = if Path::new(name).is_file() { "not in PATH; put ./ before the name" } else { "command not found" };
+    candidates.find(|path| path.is_file() && access(path, Access::EXEC_OK).is_ok()).ok_or(io::Error::other(hint))
+}
+
+pub fn check_runnable(path: &Path) -> io::Result<()> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    Ok(access(path, Access::EXEC_OK)?)
+}
+
+pub fn is_script(path: &Path) -> bool {
+    let mut start = [0; 2];
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!"
+}
+
+/// A copy would not have the program's privileges.
+pub fn check_unprivileged(path: &Path) -> Result<(), Refusal> {
+    let has_capabilities = getxattr(path, "security.capability", &mut [0u8; 64]).is_ok();
+    if fs::metadata(path)?.mode() & 0o6000 != 0 || has_capabilities { Err(Refusal::Privileged) } else { Ok(()) }
+}
+
+/// The loader that the program names, if any.
+pub fn loader(path: &Path) -> Option<PathBuf> {
+    let data = crate::copy::map(&File::open(path).ok()?).ok()?;
+    let file = ElfFile64::<Endianness>::parse(&*data).ok()?;
+    let name =
+        file.elf_program_headers().iter().find_map(|header| header.interpreter(file.endian(), &*data).ok()?)?;
+    Some(OsStr::from_bytes(name).into())
+}
+
+/// The files that `loader` would load with the program. None of their code runs.
+pub fn dependencies(loader: &Path, program: &Path) -> Vec<PathBuf> {
+    let list = |real| Command::new(loader).arg("--list").arg(real).stdin(Stdio::null()).output();
+    let listed = fs::canonicalize(program).and_then(list).map(|output| output.stdout).unwrap_or_default();
+    // Each line is `NAME => PATH (ADDRESS)` or `PATH (ADDRESS)`.
+    let path = |line: &str| std::path::absolute(line.trim().rsplit_once(" (")?.0.rsplit(" => ").next()?).ok();
+    String::from_utf8_lossy(&listed).lines().filter_map(path).filter(|path| path.is_file()).collect()
+}
