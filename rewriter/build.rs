@@ -19,7 +19,6 @@ fn main() {
         let built = build(&root, &out, "cdylib", &[&link[..], &[&format!("--cfg=room=\"{room}\"")]].concat());
         fs::copy(built.join("libelftrace_runtime.so"), out.join(format!("elftrace-rt-{room}.so"))).unwrap();
     }
-    fs::copy(out.join("elftrace-rt-medium.so"), out.join("elftrace-rt.so")).unwrap();
 
     let emit = format!("--emit=obj={}", out.join("elftrace-rt.o").display());
     build(&root, &out, "staticlib", &["--cfg=linked", &emit]);

@@ -1,6 +1,6 @@
 //! The output while it is being planned: the input's headers, with changes and additions.
 //!
-//! New segments go above the program in memory. In the file they go between what is loaded and what is not, since
+//! New segments go above the program in memory, or else all below it. In the file they go between what is loaded and what is not, since
 //! `eu-strip` never moves loaded bytes and would otherwise leave a hole as large as the debug information:
 //!
 //! ```text
@@ -51,6 +51,10 @@ pub struct Draft<'a> {
     /// The first free offset and address.
     next_offset: u64,
     next_address: u64,
+    /// The segment that the next one follows.
+    open: usize,
+    /// The address at which the new segments must have ended.
+    ceiling: u64,
 }
 
 impl<'a> Draft<'a> {
@@ -90,7 +94,18 @@ impl<'a> Draft<'a> {
             next_offset: loaded_end + shift,
             // `eu-elflint` takes a copy relocation that ends where a segment starts to write into that segment.
             next_address: input.end() + 1,
+            open: input.segments.iter().rposition(|segment| segment.p_type == elf::PT_LOAD).expect("it has segments"),
+            ceiling: u64::MAX,
         }
+    }
+
+    /// Loads the first `size` bytes of the file at `address`, and puts the new segments between them and the input.
+    pub fn go_below(&mut self, address: u64, size: u64) {
+        let headers = segment(elf::PT_LOAD, elf::PF_R, 0, address);
+        self.open = self.segments.iter().position(|segment| segment.p_type == elf::PT_LOAD).expect("it has segments");
+        self.segments
+            .insert(self.open, ProgramHeader { p_filesz: size, p_memsz: size, p_align: self.page_size, ..headers });
+        (self.next_address, self.ceiling) = (address + size, self.input.start());
     }
 
     /// Overwrites the bytes that the input has at `address`.
@@ -114,23 +129,19 @@ impl<'a> Draft<'a> {
         self.next_address.next_multiple_of(align.max(1))
     }
 
-    /// Opens a segment at `address`, which is above everything so far. It starts a page of its own in the file.
+    /// Opens a segment at `address`, which is above the new ones so far. It starts a page of its own in the file.
     pub fn open_segment(&mut self, p_flags: elf::ProgramFlags, address: u64) {
         let p_offset = self.next_offset.next_multiple_of(self.page_size) + address % self.page_size;
         (self.next_offset, self.next_address) = (p_offset, address);
         let segment = ProgramHeader { p_align: self.page_size, ..segment(elf::PT_LOAD, p_flags, p_offset, address) };
         // Loaders want them in order of address.
-        self.segments.insert(self.last_load() + 1, segment);
-    }
-
-    fn last_load(&self) -> usize {
-        self.segments.iter().rposition(|segment| segment.p_type == elf::PT_LOAD).expect("a program has segments")
+        self.open += 1;
+        self.segments.insert(self.open, segment);
     }
 
     /// Moves section `index` to `address`, at the end of the open segment.
     pub fn place(&mut self, index: usize, address: u64) {
-        let open = self.last_load();
-        let (earlier, [segment, ..]) = self.segments.split_at_mut(open) else { unreachable!() };
+        let (earlier, [segment, ..]) = self.segments.split_at_mut(self.open) else { unreachable!() };
         let header = &mut self.sections[index].header;
         header.sh_addr = address;
         segment.p_memsz = address + header.sh_size - segment.p_vaddr;
@@ -216,6 +227,9 @@ impl<'a> Draft<'a> {
     /// Places what is not loaded, which settles every offset.
     pub fn finish(mut self) -> Result<Plan<'a>, Error> {
         let input = self.input;
+        if self.next_address > self.ceiling {
+            return Err(Error::NoRoomBelow);
+        }
         let grown: Vec<usize> = (1..input.sections.len()).filter(|&index| !self.sections[index].is_settled()).collect();
         if grown.iter().any(|&index| input.sections[index].is_loaded()) {
             return Err(Error::Unsupported("its symbol or section names are in a loaded section"));

@@ -101,6 +101,11 @@ impl<'a> Elf<'a> {
         self.segments.iter().filter(|segment| segment.p_type == elf::PT_LOAD)
     }
 
+    /// The address of the first segment.
+    pub fn start(&self) -> u64 {
+        self.loads().next().map_or(0, |first| first.p_vaddr)
+    }
+
     /// The first address above all that is loaded.
     pub fn end(&self) -> u64 {
         self.loads().map(|load| load.p_vaddr + load.p_memsz).max().unwrap_or(0)

@@ -37,8 +37,15 @@ pub enum Error {
     UnknownRuntime,
     #[error("no room for more program headers, as section {0} cannot move; {LINK_INSTEAD}")]
     NoRoom(String),
-    #[error("its code and data span 2 GiB or more, too far for a jump to the runtime; {LINK_INSTEAD}")]
+    #[error(
+        "its code and data span 2 GiB or more, too far for a jump to the runtime; link with -no-pie, or {LINK_INSTEAD}"
+    )]
     TooLarge,
+    #[error(
+        "its code and data span 2 GiB or more, and the runtime does not fit below them; \
+         link it higher, with -Wl,-Ttext-segment=0x10000000 or lld's and mold's --image-base"
+    )]
+    NoRoomBelow,
     #[error("cannot be rewritten, as {0}; {LINK_INSTEAD}")]
     Unsupported(&'static str),
     #[error("the result failed its check ({0}); unless the file is damaged, this is a bug in elftrace")]

@@ -31,7 +31,7 @@ mod symbols;
 mod unwind;
 mod write;
 
-use object::elf::{DT_RPATH, DT_RUNPATH, ET_DYN, ET_EXEC, ET_REL, SHT_NOBITS};
+use object::elf::{ET_DYN, ET_EXEC, ET_REL, SHT_NOBITS};
 use recordmcount::Options;
 
 use crate::counts::Counts;
@@ -87,12 +87,10 @@ pub fn rewrite_with(input: &[u8], options: Options) -> Result<Rewritten, Error> 
     }
     if !file.is_program() {
         library::refuse_loader(&file)?;
-        if present.is_none() {
-            library::refuse_musl(&file)?;
-        }
     }
-    // A linked runtime may need nothing added.
+    // A linked runtime may need nothing added, and starts itself.
     if present.is_none() {
+        library::refuse_musl(&file)?;
         limits::check_file(&file)?;
     }
 
@@ -132,15 +130,4 @@ pub fn is_traceable(input: &[u8]) -> bool {
     let Ok(file) = Elf::parse(input) else { return false };
     let Ok(Some(runtime)) = runtime::find(&file) else { return false };
     runtime.is_configured() || !plan::listed_sites(&file).is_empty()
-}
-
-/// The library search paths of `input` that depend on where the file is, as written: `$ORIGIN/../lib`.
-pub fn origin_search_paths(input: &[u8]) -> Vec<String> {
-    let paths = Elf::parse(input).ok().and_then(|file| {
-        // The loader ignores the older tag if it finds the newer.
-        let offset = file.tag(DT_RUNPATH).or(file.tag(DT_RPATH))?;
-        file.dynamic_string(offset)
-    });
-    let paths = String::from_utf8_lossy(paths.unwrap_or_default());
-    paths.split(':').filter(|path| path.contains("$ORIGIN") || path.contains("${ORIGIN}")).map(String::from).collect()
 }

@@ -26,7 +26,7 @@ pub fn refuse_musl(library: &Elf) -> Result<(), Error> {
     let needed = library.dynamic.iter().filter(|(tag, _)| *tag == elf::DT_NEEDED);
     let mut names = needed.filter_map(|&(_, name)| library.dynamic_string(name));
     let is_musl = |name: &[u8]| name == b"libc.so" || name.starts_with(b"libc.musl-") || name.starts_with(b"ld-musl-");
-    if names.any(is_musl) { Err(Error::MuslLibrary) } else { Ok(()) }
+    if !library.is_program() && names.any(is_musl) { Err(Error::MuslLibrary) } else { Ok(()) }
 }
 
 /// Where `DT_INIT` goes.

@@ -8,14 +8,28 @@ use crate::elf::Elf;
 
 /// How far a site's jump, and a record's pointer to its function, can reach.
 pub const REACH: u64 = i32::MAX as u64;
+/// What the runtime and the tables of a small program take.
+const USUAL_ADDITION: u64 = 4 << 20;
 /// Leaves room for our own, below the indexes that symbols cannot hold.
 const MAX_SECTIONS: usize = 65_000;
 
+/// Where the added segments go in memory. They must be within reach of the code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Above,
+    /// Only a program with a fixed address has anything below it, and that is a few megabytes.
+    Below,
+}
+
 /// What can be told from the headers.
-pub fn check_file(file: &Elf) -> Result<(), Error> {
+pub fn check_file(file: &Elf) -> Result<Side, Error> {
     at_most(file.sections.len(), MAX_SECTIONS, "sections")?;
     let code = file.loads().find(|load| load.p_flags.contains(elf::PF_X));
-    if code.is_some_and(|code| file.end() - code.p_vaddr > REACH) { Err(Error::TooLarge) } else { Ok(()) }
+    match code.is_some_and(|code| file.end() - code.p_vaddr > REACH - USUAL_ADDITION) {
+        false => Ok(Side::Above),
+        true if file.header.e_type == elf::ET_EXEC => Ok(Side::Below),
+        true => Err(Error::TooLarge),
+    }
 }
 
 /// An event names its function by the number of its record.

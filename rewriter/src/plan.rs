@@ -1,4 +1,4 @@
-//! Decides what the output holds. Above the program, which keeps every address of its code and data, come:
+//! Decides what the output holds. The input keeps every address of its code and data. Above it, or else below, come:
 //!
 //! ```text
 //! R X  moved instructions, then the runtime's code  \
@@ -41,9 +41,9 @@ pub fn plan<'a>(
     if linked.is_some() && scan.edits.is_empty() && lists_every_site(file, &scan) {
         return Ok(None);
     }
-    limits::check_file(file)?;
+    let side = limits::check_file(file)?;
 
-    let image = linked.is_none().then(|| Image::new(arch));
+    let image = linked.is_none().then(|| Image::new(arch, file, &scan, side));
     let initializer = (image.is_some() && !file.is_program()).then(|| Initializer::find(file)).transpose()?;
     let moves = scan.functions.iter().any(|function| moved::of(function).is_some());
     let adds_code = moves || image.is_some();
@@ -51,7 +51,7 @@ pub fn plan<'a>(
         + 1
         + initializer.as_ref().map_or(0, Initializer::added_segments)
         + usize::from(adds_code && file.segment(elf::PT_GNU_EH_FRAME).is_none());
-    let room = Room::find(file, arch.page_size(), added_headers)?;
+    let room = Room::find(file, arch.page_size(), added_headers, side)?;
     let mut draft = Draft::new(file, arch.page_size(), room.shift);
     for edit in &scan.edits {
         draft.patch(edit.address.0, &edit.bytes)?;

@@ -9,6 +9,7 @@
 //!
 //! If that is not enough, as in a static glibc program, whose code points at its `.rela.plt`, a program with a fixed
 //! address gets new pages below its first segment. `__ehdr_start` then shows the headers as they were linked.
+//! Where the runtime must go below the program, such a page is a segment of its own, below the runtime.
 
 use std::ops::Range;
 
@@ -16,9 +17,10 @@ use object::elf;
 use object::read::elf::NoteIterator;
 use object::write::elf::{ProgramHeader, SectionHeader};
 
+use crate::Error;
 use crate::draft::{Draft, read_only};
 use crate::elf::{Elf, Section};
-use crate::{Error, limits};
+use crate::limits::{self, Side};
 
 /// The tag that holds a table's address, and the one that holds its size if the loader needs that.
 const LOADER_TABLES: [(elf::DynamicTag, Option<elf::DynamicTag>); 11] = [
@@ -52,6 +54,7 @@ pub struct Room {
     pub shift: u64,
     /// The address of the output's first byte.
     pub elf_header: u64,
+    side: Side,
     headers_size: u64,
     slides: Vec<Slide>,
     /// The sections that move to a new segment.
@@ -64,12 +67,17 @@ pub struct Room {
 
 impl Room {
     /// Finds room for `added` more program headers.
-    pub fn find(program: &Elf, page_size: u64, added: usize) -> Result<Self, Error> {
+    pub fn find(program: &Elf, page_size: u64, added: usize, side: Side) -> Result<Self, Error> {
+        let added = added + usize::from(side == Side::Below);
         let first = program.loads().next().filter(|first| first.p_offset == 0 && first.p_vaddr % page_size == 0);
         let first = first.ok_or(Error::Unsupported("its ELF header is not in its first segment"))?;
         // Most kernels will not start a program with more than a page of them.
         let most = (page_size / program.encoder.program_header_size()) as usize;
         limits::at_most(program.segments.len(), most - added, "program headers")?;
+        if side == Side::Below {
+            let room = Self::below(program, first, page_size, added).ok_or(Error::NoRoomBelow)?;
+            return Ok(Self { side, elf_header: LOWEST_ADDRESS, ..room });
+        }
         Self::in_place(program, first, page_size, added)
             .or_else(|error| Self::below(program, first, page_size, added).ok_or(error))
     }
@@ -78,9 +86,18 @@ impl Room {
         let (start, each) = (program.encoder.file_header_size(), program.encoder.program_header_size());
         let headers_size = (program.segments.len() + added) as u64 * each;
         let vacated = start + if program.layout.e_phoff == start { program.segments.len() as u64 * each } else { 0 };
-        let elf_header = program.loads().next().map_or(0, |first| first.p_vaddr - shift);
+        let elf_header = program.start() - shift;
         let end = start + headers_size;
-        Self { shift, elf_header, headers_size, slides: Vec::new(), evicted: Vec::new(), end, vacated }
+        Self {
+            shift,
+            elf_header,
+            side: Side::Above,
+            headers_size,
+            slides: Vec::new(),
+            evicted: Vec::new(),
+            end,
+            vacated,
+        }
     }
 
     fn in_place(program: &Elf, first: &ProgramHeader, page_size: u64, added: usize) -> Result<Self, Error> {
@@ -112,10 +129,9 @@ impl Room {
     }
 
     fn below(program: &Elf, first: &ProgramHeader, page_size: u64, added: usize) -> Option<Self> {
-        let shift = program.loads().map(|load| load.p_align).fold(page_size, u64::max);
-        if program.header.e_type != elf::ET_EXEC || shift > MAX_SHIFT || first.p_vaddr < LOWEST_ADDRESS + shift {
-            return None;
-        }
+        let align = program.loads().map(|load| load.p_align).fold(page_size, u64::max);
+        let fits = |&shift: &u64| shift <= MAX_SHIFT && first.p_vaddr >= LOWEST_ADDRESS + shift;
+        let shift = [align, page_size].into_iter().find(fits).filter(|_| program.header.e_type == elf::ET_EXEC)?;
         let mut room = Self::empty(program, shift, added);
         for section in program.in_file_order().into_iter().map(|index| &program.sections[index]) {
             if !room.has_slid(section) && !room.slide(program, section) {
@@ -156,16 +172,17 @@ impl Room {
     /// Lays out the start of the file.
     pub fn clear(&self, draft: &mut Draft) {
         let input = draft.input;
-        let first = draft.segments.iter_mut().find(|segment| segment.p_type == elf::PT_LOAD).expect("it was found");
-        let linked_base = first.p_vaddr;
-        first.p_filesz = (first.p_filesz + self.shift).max(self.end);
-        first.p_memsz = (first.p_memsz + self.shift).max(self.end);
         let base = self.elf_header;
         let put = |segment: &mut ProgramHeader, offset: u64| {
             segment.p_paddr = segment.p_paddr.wrapping_sub(segment.p_vaddr).wrapping_add(base + offset);
             (segment.p_offset, segment.p_vaddr) = (offset, base + offset);
         };
-        put(first, 0);
+        if self.side == Side::Above {
+            let first = draft.segments.iter_mut().find(|segment| segment.p_type == elf::PT_LOAD).expect("it was found");
+            first.p_filesz = (first.p_filesz + self.shift).max(self.end);
+            first.p_memsz = (first.p_memsz + self.shift).max(self.end);
+            put(first, 0);
+        }
 
         let slid = |offset: u64| {
             let slide = self.slides.iter().find(|slide| slide.from.contains(&offset))?;
@@ -194,9 +211,16 @@ impl Room {
         if self.shift == 0 {
             draft.cleared = self.vacated;
         } else {
+            // At a fixed address, an alignment above the page's only helps the kernel to use huge pages.
+            for load in draft.segments.iter_mut().filter(|segment| segment.p_type == elf::PT_LOAD) {
+                load.p_align = load.p_align.min(self.shift);
+            }
             // Without a section, `strip` would wipe the headers that `__ehdr_start` points at.
-            let header = SectionHeader { sh_addr: linked_base, sh_offset: self.shift, ..read_only(self.vacated, 8) };
+            let header = SectionHeader { sh_addr: input.start(), sh_offset: self.shift, ..read_only(self.vacated, 8) };
             draft.add(b".elftrace.old.headers", header, input.data[..self.vacated as usize].into());
+        }
+        if self.side == Side::Below {
+            draft.go_below(base, self.end);
         }
     }
 

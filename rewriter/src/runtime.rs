@@ -1,14 +1,17 @@
 //! The runtime in the output: one that the linker put there, or a copy of our image.
 
 use elftrace_format::descriptor::{self, Descriptor};
+use elftrace_format::room::Room;
 use object::elf;
 use object::write::elf::{SectionHeader, Sym};
+use recordmcount::Scan;
 use zerocopy::FromBytes;
 
 use crate::Error;
 use crate::arch::Arch;
 use crate::draft::Draft;
 use crate::elf::{Elf, Section};
+use crate::limits::Side;
 use crate::symbols::Added;
 use crate::unwind;
 
@@ -73,8 +76,16 @@ impl Embedded {
 }
 
 impl Image {
-    pub fn new(arch: &dyn Arch) -> Self {
-        let file = Elf::parse(arch.runtime()).expect("the runtime is an ELF file");
+    /// The one with room enough for `input`, or a smaller one if only that fits on this `side` of it.
+    pub fn new(arch: &dyn Arch, input: &Elf, scan: &Scan, side: Side) -> Self {
+        let sites = scan.functions.iter().filter(|function| function.site.is_ok()).count();
+        let code = input.sections.iter().filter(|section| section.header.sh_flags.contains(elf::SHF_EXECINSTR));
+        let room = Room::for_file(sites, code.map(|section| section.data.len() as u64).sum());
+        let parse = |room| Elf::parse(arch.runtime(room)).expect("the runtime is an ELF file");
+        // The other half is for the tables.
+        let fits = |file: &Elf| side == Side::Above || file.end() <= input.start() / 2;
+        let enough = Room::ALL.into_iter().rev().filter(|each| each.slots() <= room.slots());
+        let file = enough.map(parse).find(fits).unwrap_or_else(|| parse(Room::Small));
         let mut copied: Vec<_> = (0..file.sections.len()).filter(|&index| is_needed(&file.sections[index])).collect();
         copied.sort_by_key(|&index| file.sections[index].header.sh_addr);
         Self { file, copied }

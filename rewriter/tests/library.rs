@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use elftrace_rewriter::{Error, LINKED_RUNTIME, is_traceable, origin_search_paths, rewrite};
+use elftrace_rewriter::{Error, LINKED_RUNTIME, is_traceable, rewrite};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -38,19 +38,6 @@ fn a_program_with_no_sites_is_told_apart() {
     assert!(matches!(rewrite(&build("")), Err(Error::NoSites)));
 }
 
-#[test]
-fn search_paths_that_follow_the_file_are_listed() {
-    let cases: [(&str, &[&str]); 4] = [
-        ("-Wl,-rpath,/opt/lib", &[]),
-        ("-static-pie", &[]),
-        ("-Wl,-rpath,$ORIGIN/../lib:/opt/lib:${ORIGIN}", &["$ORIGIN/../lib", "${ORIGIN}"]),
-        ("-Wl,--disable-new-dtags,-rpath,$ORIGIN", &["$ORIGIN"]),
-    ];
-    for (arguments, paths) in cases {
-        assert_eq!(origin_search_paths(&build(arguments)), paths, "{arguments}");
-    }
-}
-
 /// Overwrites a few fields of a sample, and perhaps cuts it short. `PROPTEST_CASES` asks for a longer run.
 #[test]
 fn damaged_input_gives_one_line_or_a_modest_file() {
@@ -78,7 +65,6 @@ fn damaged_input_gives_one_line_or_a_modest_file() {
         }
         input.truncate(cut.map_or(size, |cut| cut.index(size)));
 
-        origin_search_paths(&input);
         is_traceable(&input);
         match rewrite(&input) {
             Ok(rewritten) => prop_assert!(is_traceable(&rewritten.bytes) && rewritten.bytes.len() < size + (3 << 20)),

@@ -2,6 +2,7 @@
 
 mod x86_64;
 
+use elftrace_format::room::Room;
 use object::elf;
 
 use crate::Error;
@@ -20,7 +21,7 @@ pub trait Arch {
     fn page_size(&self) -> u64;
 
     /// The runtime to embed: a shared object with no imports, which relocates itself.
-    fn runtime(&self) -> &'static [u8];
+    fn runtime(&self, room: Room) -> &'static [u8];
 
     /// A byte that stops the CPU, for the gaps between pieces of code.
     fn trap(&self) -> u8;

@@ -37,6 +37,7 @@ fn programs_from_other_linkers_trace() {
         "gcc -pg -mfentry -fuse-ld=gold -static",
         "clang -pg -mfentry -fuse-ld=lld",
         "gcc -pg -mfentry -fuse-ld=lld -static",
+        "gcc -pg -mfentry -fuse-ld=lld -static -Wl,-z,max-page-size=0x200000",
         "gcc -pg -mfentry -fuse-ld=lld -static-pie",
         "gcc -pg -mfentry -fuse-ld=mold",
         "gcc -pg -mfentry -fuse-ld=mold -fno-pie -no-pie",
@@ -61,9 +62,14 @@ fn assert_all_trace(compilers: &[&str]) {
     for compiler in compilers {
         let pair = Pair::build(compiler, "calls.c");
         pair.assert_traces("new", "work", 177);
-        assert_well_formed(&pair);
-        assert_eq!(complaints(&pair, "new").difference(&complaints(&pair, "old")).next(), None, "{compiler}");
+        assert_sound(&pair);
     }
+}
+
+/// A second parser and the checkers find nothing wrong with `new` that they did not with `old`.
+pub fn assert_sound(pair: &Pair) {
+    assert_well_formed(pair);
+    assert_eq!(complaints(pair, "new").difference(&complaints(pair, "old")).next(), None, "{}", pair.command);
 }
 
 /// What the checkers say, less the numbers: some complaints about the input name a symbol or a header by its index.
@@ -105,8 +111,11 @@ fn assert_well_formed(pair: &Pair) {
     let mut unclaimed = new_bytes.clone();
     let loaded = new.section_headers.iter().filter(|at| at.sh_flags & u64::from(SHF_ALLOC) != 0);
     loaded.filter(|at| at.sh_type != SHT_NOBITS).for_each(|at| unclaimed[at.file_range().unwrap()].fill(0));
-    let linked = old.program_headers.iter().filter(|header| header.p_type == PT_LOAD).count();
-    assert!(loads[linked..].iter().all(|load| unclaimed[load.file_range()].iter().all(|&byte| byte == 0)), "{case}");
+    let is_new = |load: &&&ProgramHeader| old.program_headers.iter().all(|linked| linked.p_vaddr != load.p_vaddr);
+    assert!(
+        loads[1..].iter().filter(is_new).all(|load| unclaimed[load.file_range()].iter().all(|&byte| byte == 0)),
+        "{case}"
+    );
     assert!(new_bytes.len() < old_bytes.len() + (3 << 20), "{case}: the file grew to {}", new_bytes.len());
 }
 

@@ -1,8 +1,10 @@
 //! `elftrace rewrite`. The program as it was linked is the oracle.
 
 mod layout;
+mod libraries;
 mod profiler;
 mod refusals;
+mod sizes;
 mod tables;
 mod tools;
 
@@ -38,8 +40,12 @@ impl Deref for Pair {
 impl Pair {
     /// `command` makes `old`, and finds the samples in `$S`.
     fn from_command(command: &str) -> Self {
+        Self::with_options(command, "")
+    }
+
+    fn with_options(command: &str, options: &str) -> Self {
         let scratch = Scratch::default();
-        scratch.ok(&format!("S=$ROOT/testdata/rewrite; {command} && elftrace rewrite old -o new"));
+        scratch.ok(&format!("S=$ROOT/testdata/rewrite; {command} && elftrace rewrite {options} old -o new"));
         Self { scratch, command: command.to_owned() }
     }
 
@@ -59,9 +65,14 @@ impl Pair {
         assert!(expected.status < 126 && !expected.stdout.is_empty(), "{case}: {expected:?}");
         assert_eq!(self.run(&format!("./{program} argument")), expected, "{case}");
         assert_eq!(self.traced(program), expected, "{case}");
+        assert_eq!(self.calls(function), Some(calls), "{case}");
+    }
+
+    /// How often the last trace has `function` called.
+    fn calls(&self, function: &str) -> Option<u64> {
         let report = self.json("elftrace report elftrace.data --json");
-        let row = report["functions"].as_array().unwrap().iter().find(|row| row["name"] == function);
-        assert_eq!(row.and_then(|row| row["calls"].as_u64()), Some(calls), "{case}");
+        let rows = report["functions"].as_array().unwrap().iter().filter(|row| row["name"] == function);
+        rows.map(|row| row["calls"].as_u64().unwrap()).reduce(|sum, calls| sum + calls)
     }
 }
 

@@ -23,7 +23,15 @@ fn bad_input_gets_one_line_and_stays_untouched() {
         ("cp /lib/ld-musl-x86_64.so.1 file", "the dynamic loader"),
         ("gcc -pg $S/calls.c $S/note.c -o file", "no room"),
         ("gcc -pg $S/calls.c -Wl,--defsym,'id=ADDR(.note.gnu.build-id)' -o file", "no room"),
-        ("gcc -pg -mfentry -mcmodel=medium -DBSS_BYTES=3000000000 $S/calls.c -o file", "2 GiB"),
+        ("gcc -pg -mfentry -mcmodel=medium -DBSS_BYTES=3000000000 $S/calls.c -o file", "-no-pie"),
+        (
+            "gcc -pg -mfentry -mcmodel=medium -DBSS_BYTES=3000000000 $S/calls.c -no-pie -fuse-ld=lld -o file",
+            "link it higher",
+        ),
+        (
+            "seq 65000 | sed 's/.*/.section s&; nop/' | as --noexecstack && gcc -pg -fuse-ld=lld $S/calls.c a.out -o file",
+            "the limit is 65000",
+        ),
         ("objcopy --add-section elftrace_runtime=$S/note.c good file", "does not know"),
     ];
     let scratch = Scratch::default();
