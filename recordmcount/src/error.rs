@@ -31,6 +31,10 @@ pub enum Error {
     WrongDebugFile,
     #[error("the code at {0:#x} would move more than 2 GiB away from what it refers to")]
     OutOfReach(LinkAddr),
+    #[error("holds {0} code, whose stacks cannot be traced safely")]
+    UnsafeStacks(&'static str),
+    #[error("linked with libelftrace.a, which --all cannot tell from the program's code; leave out one or the other")]
+    LinkedRuntime,
     #[error("member {name}: {cause}")]
     Member { name: String, cause: Box<Error> },
     #[error(transparent)]
@@ -66,4 +70,30 @@ pub enum Skip {
     BranchIntoPatch { from: LinkAddr },
     #[error("outside the .text sections, where recordmcount lists no calls")]
     OtherSection,
+    #[error("not a function: the cold part of another, which jumps to it")]
+    ColdPart,
+    #[error("not entered by a call: a program or thread starts here, or a signal handler returns here")]
+    NoCaller,
+    #[error("not entered by a call: at {from:#x} the return address is not on top of the stack")]
+    InFrame { from: LinkAddr },
+    #[error("may be data: it has no unwind information, nothing calls it, and it does not read as code")]
+    NotCode,
+    #[error("{have} bytes long with no padding to spare, and a jump needs {need}")]
+    TooShort { have: u8, need: u8 },
+    #[error("its entry is the head of a loop, which the branch at {from:#x} closes")]
+    LoopAtEntry { from: LinkAddr },
+    #[error("a jump table, pointer, landing pad or symbol leads to {at:#x}, in the bytes that a jump would replace")]
+    AddressInPatch { at: LinkAddr },
+    #[error("its first bytes are used as data at {from:#x}")]
+    ReadAsData { from: LinkAddr },
+    #[error("depends on the flags that its caller set")]
+    LiveFlags,
+    #[error("reads what its caller left below the stack pointer")]
+    RedZone,
+    #[error("pops its caller's arguments as it returns")]
+    PopsArguments,
+    #[error("only ends its thread or returns from a signal")]
+    LastSystemCall,
+    #[error("the call is among the instructions that its function's own site moves")]
+    InsideSite,
 }

@@ -2,6 +2,8 @@
 
 mod x86_64;
 
+use std::ops::Range;
+
 use elftrace_format::sites::{Kind, Patch};
 use object::Endian;
 use object::elf::{self, RelocationType};
@@ -12,8 +14,21 @@ use crate::scan::{Body, Callee, Image};
 use crate::{Calls, Edit, Error, LinkAddr, Skip};
 
 pub trait Arch: Sync {
-    /// Reads one function.
-    fn inspect(&self, body: &Body, image: &Image, calls: Calls) -> Findings;
+    /// Reads one function. Only with `report` does it list its references and fill in [`Findings::habits`].
+    fn inspect(&self, body: &Body, image: &Image, calls: Calls, report: Option<&mut dyn FnMut(Reference)>) -> Findings;
+    /// Lists what bytes that no function owns would refer to as code. Returns whether they are only filler.
+    fn survey_gap(&self, code: &[u8], address: LinkAddr, image: &Image, report: &mut dyn FnMut(Reference)) -> bool;
+    /// The size of the instruction that marks `code` as a target of indirect calls, and must stay first.
+    fn landing_pad_len(&self, code: &[u8]) -> usize;
+    /// Makes room for `jump` in the function `code`, which the sorted `arrivals` enter other than as calls do.
+    fn displace(&self, code: &[u8], entry: LinkAddr, arrivals: &[Reference], jump: Jump) -> Result<Displaced, Skip>;
+    /// How far a short jump reaches from its own address, and the size of the long one that it leads to.
+    fn hop(&self) -> (Range<i64>, u8);
+    /// The register and offset of the canonical frame address just after a call.
+    fn frame_on_entry(&self) -> (gimli::Register, i64);
+    fn plt_entries(&self, code: &[u8], address: LinkAddr) -> Vec<ImportSite>;
+    /// The site at a call or jump through the GOT, which `code` starts with.
+    fn got_site(&self, code: &[u8], reference: Reference) -> Option<ImportSite>;
     /// The GOT slot that the PLT entry at `address` jumps through.
     fn plt_slot(&self, code: &[u8], address: LinkAddr) -> Option<LinkAddr>;
     /// Which of the C library's profiling hooks `code` is, for a static program that has lost its symbols.
@@ -26,9 +41,94 @@ pub trait Arch: Sync {
 pub struct Findings {
     pub marker: Result<Marker, Skip>,
     pub return_address: ReturnAddressUse,
+    pub habits: Habits,
+}
+
+/// What matters about a function that has no site from the compiler.
+#[derive(Default)]
+pub struct Habits {
+    /// A way of being called that the runtime would upset.
+    pub obstacle: Option<Skip>,
+    pub ending: Ending,
+    /// It reads as code: every instruction is valid, and one leaves.
+    pub is_plausible: bool,
+    pub has_computed_jump: bool,
+    pub may_return: bool,
+    /// It may return with the flags that it was given.
+    pub may_keep_flags: bool,
+}
+
+/// What follows a function's last instruction.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Ending {
+    Stops,
+    /// It is a call, which most likely never returns.
+    Calls,
+    #[default]
+    RunsOn,
+}
+
+/// Something at `from` that names the address `to`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reference {
+    pub to: u64,
+    pub from: u64,
+    pub how: How,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum How {
+    Call,
+    /// A call after which the flags are tested. It is reported as a plain call too.
+    CallForFlags,
+    Jump,
+    /// A conditional jump.
+    Branch,
+    /// A call or jump by way of the pointer at `to`.
+    CallThrough,
+    JumpThrough,
+    /// An instruction works the address out.
+    Address,
+    /// An instruction indexes an array of addresses there.
+    Table,
+    /// It is used as data.
+    Read,
+    /// An entry of a jump table, which the instruction at `from` refers to.
+    Case,
+    /// A symbol, a relocation or a word of data.
+    Pointer,
+    LandingPad,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Jump {
+    Long,
+    /// One that reaches only nearby padding.
+    Short,
+}
+
+/// No instruction that starts further than this from a site moves with it.
+pub const MAX_DISPLACED: usize = 128;
+
+/// The instructions that make way for a jump.
+pub struct Displaced {
+    /// From the function's entry.
+    pub offset: u8,
+    pub len: u8,
+    pub moved: Moved,
+    /// Those that can raise a signal.
+    pub may_fault: Vec<LinkAddr>,
+}
+
+/// Code that goes on to the address in a GOT slot.
+pub struct ImportSite {
+    pub address: LinkAddr,
+    pub slot: LinkAddr,
+    pub displaced: Displaced,
 }
 
 /// What the compiler left in a function: a call to a profiling hook, or NOPs.
+#[derive(Clone)]
 pub struct Marker {
     pub kind: Kind,
     /// Where it is, and its bytes while it is off.
@@ -42,6 +142,13 @@ pub struct ReturnAddressUse {
     pub touched: bool,
     /// Those that inherit it.
     pub tail_calls: Vec<Callee>,
+    /// It does what compiled code does not: it changes stacks, returns past its caller, or hands on the place of
+    /// its return address.
+    pub is_unusual: bool,
+    /// The jumps out of it at which the return address may not be on top of the stack, sorted.
+    pub jumps_in_frame: Vec<u64>,
+    /// The same may be so after its last instruction.
+    pub ends_in_frame: bool,
 }
 
 /// What a relocation stores.
@@ -55,6 +162,8 @@ pub enum Meaning {
     DistanceToSlot,
     /// The load bias, plus the addend.
     Rebased,
+    /// The symbol's address, in a GOT slot.
+    Slot,
     Other,
 }
 

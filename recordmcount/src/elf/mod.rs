@@ -18,6 +18,8 @@ pub struct Elf<'a> {
     pub encoding: Encoding,
     pub header: FileHeader,
     pub sections: Vec<Section<'a>>,
+    /// The sections that have bytes in memory, sorted by address.
+    loaded: Vec<usize>,
     /// The section that holds the sections' names.
     pub names_section: usize,
     pub symbols: Vec<Symbol<'a>>,
@@ -72,6 +74,18 @@ pub struct Relocation {
 impl<'a> Elf<'a> {
     pub fn section_named(&self, name: &str) -> Option<&Section<'a>> {
         self.sections.iter().find(|section| section.is_named(name))
+    }
+
+    /// The loaded bytes from `address` to the end of its section.
+    pub fn bytes_at(&self, address: u64) -> &'a [u8] {
+        let after = self.loaded.partition_point(|&index| self.sections[index].address <= address);
+        let section = self.loaded[..after].last().map(|&index| &self.sections[index]);
+        section.and_then(|s| s.data.get(usize::try_from(address - s.address).ok()?..)).unwrap_or_default()
+    }
+
+    /// Whether it runs only at the addresses that it was linked for.
+    pub fn is_fixed(&self) -> bool {
+        self.header.e_type == elf::ET_EXEC
     }
 
     pub fn is_object(&self) -> bool {

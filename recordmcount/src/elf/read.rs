@@ -72,7 +72,11 @@ fn parse<H: FileHeader<Endian = Endianness>>(data: &[u8]) -> Result<Elf<'_>, Err
     if sections.iter().map(|section| section.data.len() as u128).sum::<u128>() > data.len() as u128 {
         return Err(Error::corrupt("sections overlap"));
     }
+    let is_loaded = |&index: &usize| sections[index].has(elf::SHF_ALLOC) && !sections[index].data.is_empty();
+    let mut loaded: Vec<_> = (0..sections.len()).filter(is_loaded).collect();
+    loaded.sort_by_key(|&index| sections[index].address);
     Ok(Elf {
+        loaded,
         encoding: Encoding { endian, word: size_of::<H::Word>() },
         header: object::write::elf::FileHeader::from_raw(endian, header),
         sections,

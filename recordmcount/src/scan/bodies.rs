@@ -10,6 +10,9 @@ use super::{Image, unwind};
 use crate::elf::Symbol;
 use crate::{LinkAddr, names};
 
+/// With its address, the name of a function that has none.
+const UNNAMED: &str = "sub_";
+
 /// One function's code.
 pub struct Body<'a> {
     pub address: LinkAddr,
@@ -43,12 +46,18 @@ impl Body<'_> {
 
     /// Whether it is the unlikely part of another function, which jumps to it.
     pub fn is_cold_part(&self) -> bool {
-        let is_cold = |symbol: &&Symbol| symbol.name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"cold");
-        self.symbols.iter().any(is_cold)
+        let is_cold = |name: &[u8]| name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"cold");
+        self.symbols.iter().map(|symbol| symbol.name).chain(self.record.map(|record| record.name)).any(is_cold)
     }
 
+    /// Whether a symbol names it, or did when the file was rewritten.
+    pub fn is_named(&self) -> bool {
+        !self.symbols.is_empty() || self.record.is_some_and(|record| !record.name.starts_with(UNNAMED.as_bytes()))
+    }
+
+    /// The kind of the compiler's site that it was recorded with.
     pub fn recorded_kind(&self) -> Option<Kind> {
-        Kind::from_code(self.record?.header.kind)
+        Kind::from_code(self.record?.header.kind).filter(|&kind| kind != Kind::Prologue)
     }
 
     /// Its name, and its other spellings.
@@ -57,7 +66,7 @@ impl Body<'_> {
         let recorded = || self.record.map(|record| (text(record.name), record.names().skip(1).map(text).collect()));
         names::name_and_spellings(self.symbols.iter().map(|symbol| symbol.name))
             .or_else(recorded)
-            .unwrap_or_else(|| (format!("sub_{:x}", self.address), Vec::new()))
+            .unwrap_or_else(|| (format!("{UNNAMED}{:x}", self.address), Vec::new()))
     }
 }
 

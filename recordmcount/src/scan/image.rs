@@ -2,15 +2,18 @@
 //! and GOT in a linked file.
 
 use std::collections::HashMap;
+use std::mem::offset_of;
 use std::ops::Range;
 
+use elftrace_format::descriptor::{self, Descriptor};
 use elftrace_format::sites::Kind;
 use object::elf::{SHF_ALLOC, SHT_CREL, SHT_REL, SHT_RELA};
 
 use super::bodies::{self, Body};
+use super::frames::Frames;
 use super::tables::Tables;
 use crate::arch::{self, Arch, Meaning};
-use crate::elf::{Elf, Relocation, Symbol};
+use crate::elf::{Elf, MCOUNT_LOC, Relocation, Section, Symbol};
 use crate::{Error, LinkAddr};
 
 /// Of the addresses that we give an object's sections.
@@ -19,6 +22,7 @@ const SECTION_ALIGN: u64 = 16;
 pub struct Image<'a> {
     pub elf: &'a Elf<'a>,
     pub arch: &'static dyn Arch,
+    pub frames: Frames<'a>,
     /// The code sections, sorted by address. They do not overlap.
     regions: Vec<Region<'a>>,
     /// The address of each section, if it holds code.
@@ -29,8 +33,11 @@ pub struct Image<'a> {
     special: HashMap<LinkAddr, Callee>,
     /// The sections of a linked file that make up its GOT.
     got: Vec<usize>,
+    entry_point: LinkAddr,
     tables: Tables<'a>,
     bodies: Vec<Body<'a>>,
+    /// The address of each, to search in.
+    starts: Vec<LinkAddr>,
 }
 
 #[derive(Clone, Copy)]
@@ -67,12 +74,25 @@ pub fn hook_named(name: &[u8]) -> Option<Kind> {
     }
 }
 
-fn callee_named(name: &[u8]) -> Option<Callee> {
-    match name {
-        b"dlopen" | b"dlmopen" | b"dlsym" | b"dlvsym" | b"vfork" | b"__vfork" | b"getcontext" | b"setjmp"
-        | b"_setjmp" | b"__setjmp" | b"sigsetjmp" | b"__sigsetjmp" => Some(Callee::NeedsCaller),
-        _ => hook_named(name).map(Callee::Hook),
-    }
+/// Library functions that return twice or look at their caller, less any leading underscores.
+const NEED_CALLER: [&str; 21] = [
+    "dlopen", "dlmopen", "dlsym", "dlvsym", "dl_iterate_phdr", "libc_dlopen_mode", "dl_mcount_wrapper", "dl_mcount_wrapper_check",
+    "vfork", "setjmp", "sigsetjmp", "getcontext", "swapcontext", "unw_getcontext", "Ux86_64_getcontext",
+    "backtrace", "unw_backtrace", "Unwind_Backtrace", "morestack", "cyg_profile_func_enter", "cyg_profile_func_exit",
+];
+/// The sanitizers' hooks report their caller.
+const SANITIZERS: [&str; 5] = ["__asan_", "__msan_", "__tsan_", "__ubsan_", "__sanitizer_"];
+
+pub fn callee_named(name: &[u8]) -> Option<Callee> {
+    let bare = &name[name.iter().take_while(|&&byte| byte == b'_').count()..];
+    let needs_caller = NEED_CALLER.iter().any(|known| known.as_bytes() == bare)
+        || SANITIZERS.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
+    if needs_caller { Some(Callee::NeedsCaller) } else { hook_named(name).map(Callee::Hook) }
+}
+
+/// Whether a section is one that rewriting added or set aside.
+pub fn is_ours(section: &[u8]) -> bool {
+    section.starts_with(b".elftrace") || section.starts_with(b"elftrace_") || section == MCOUNT_LOC.as_bytes()
 }
 
 /// The part of `sorted` that is in `range`.
@@ -101,16 +121,20 @@ impl<'a> Image<'a> {
         let mut image = Self {
             elf,
             arch,
+            frames: Frames::read(elf),
             relocations: relocations(elf, &bases)?,
             regions,
             bases,
             special: HashMap::new(),
             got: (0..elf.sections.len()).filter(|&index| elf.sections[index].name.starts_with(b".got")).collect(),
+            entry_point: entry_point(elf),
             tables: Tables::default(),
             bodies: Vec::new(),
+            starts: Vec::new(),
         };
         image.tables = Tables::read(&image)?;
         image.bodies = bodies::find(&image, &image.tables);
+        image.starts = image.bodies.iter().map(|body| body.address).collect();
         if !elf.is_object() {
             image.special = image.special_functions();
         }
@@ -136,7 +160,7 @@ impl<'a> Image<'a> {
 
     /// The function that `address` is in.
     pub fn body_index(&self, address: LinkAddr) -> Option<usize> {
-        let index = self.bodies.partition_point(|body| body.address <= address).checked_sub(1)?;
+        let index = self.starts.partition_point(|&start| start <= address).checked_sub(1)?;
         self.bodies[index].range().contains(&address.0).then_some(index)
     }
 
@@ -153,6 +177,33 @@ impl<'a> Image<'a> {
     /// The entries of `__patchable_function_entries` in `range`.
     pub fn patchable_in(&self, range: Range<u64>) -> &[LinkAddr] {
         within(range, &self.tables.patchable, |&entry| entry)
+    }
+
+    /// Whether the file was rewritten with sites that no compiler made.
+    pub fn has_all(&self) -> bool {
+        self.tables.has_all
+    }
+
+    /// Whether the kernel starts the program at `address`, or did before it was rewritten.
+    pub fn is_entry_point(&self, address: LinkAddr) -> bool {
+        self.entry_point == address
+    }
+
+    /// Whether the function at `address` is known by its name to look at its caller.
+    pub fn needs_caller(&self, address: LinkAddr) -> bool {
+        self.special.contains_key(&address)
+    }
+
+    /// The function of another file whose address the loader puts in `slot`.
+    pub fn import_at(&self, slot: LinkAddr) -> Option<&'a [u8]> {
+        let relocation = self.relocations_in(slot.0..slot.0.saturating_add(1)).first()?;
+        let symbol = self.symbol_of(relocation).filter(|symbol| symbol.section.is_none())?;
+        (self.arch.relocation_meaning(relocation.kind) == Meaning::Slot).then_some(symbol.name)
+    }
+
+    /// From `address` to the end of its section.
+    pub fn code_at(&self, address: LinkAddr) -> &'a [u8] {
+        self.region_at(address).map_or(&[], |region| &region.code[(address.0 - region.address) as usize..])
     }
 
     /// The first address past the code.
@@ -251,10 +302,22 @@ impl<'a> Image<'a> {
     }
 }
 
+fn entry_point(elf: &Elf) -> LinkAddr {
+    let before_rewriting = || {
+        let section = elf.section_named(descriptor::SECTION)?;
+        let field = |offset| elf.encoding.read_word(section.data.get(offset..)?);
+        let is_program = field(offset_of!(Descriptor, elf_header)).is_none_or(|header| header == 0);
+        let distance = field(offset_of!(Descriptor, program_entry)).filter(|&distance| is_program && distance != 0)?;
+        Some(section.address.wrapping_add(distance))
+    };
+    LinkAddr(before_rewriting().unwrap_or(elf.header.e_entry))
+}
+
 fn regions<'a>(elf: &Elf<'a>, start: LinkAddr) -> Result<Vec<Region<'a>>, Error> {
     let mut regions = Vec::new();
     let mut next = start.0;
-    for (index, section) in elf.sections.iter().enumerate().filter(|(_, s)| s.is_code() && !s.data.is_empty()) {
+    let is_own_code = |section: &Section| section.is_code() && !section.data.is_empty() && !is_ours(section.name);
+    for (index, section) in elf.sections.iter().enumerate().filter(|(_, section)| is_own_code(section)) {
         let address = if elf.is_object() { next.next_multiple_of(SECTION_ALIGN) } else { section.address };
         // With room to spare, so that sums of a code address and a short length need no check.
         let end = address.checked_add(section.size).filter(|&end| end < u64::MAX - u64::from(u16::MAX));

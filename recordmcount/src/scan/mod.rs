@@ -1,9 +1,11 @@
 //! Finds a file's functions and their sites, the same way for objects and linked files.
 //!
 //! [`Image`] gives the code addresses and says where calls lead, `tables` reads what the file already lists,
-//! `bodies` finds the functions, and the CPU's module reads each one.
+//! `bodies` finds the functions, and the CPU's module reads each one. `all` adds the sites that no compiler made.
 
+mod all;
 mod bodies;
+mod frames;
 mod image;
 mod tables;
 mod unwind;
@@ -12,11 +14,13 @@ use elftrace_format::sites::{Kind, Patch};
 use rayon::prelude::*;
 
 pub use self::bodies::Body;
-pub use self::image::{Callee, Image, Operand, Region, hook_named, within};
+pub use self::image::{Callee, Image, Operand, Region, callee_named, hook_named, is_ours, within};
 use crate::arch::{Findings, Marker};
 use crate::elf::Elf;
 use crate::{Calls, Error, Function, LinkAddr, Options, Scan, Site, Skip, debug_file};
 
+/// Ends the name of a site where a function of another file is called.
+const IMPORT_SUFFIX: &str = "@plt";
 /// The sections whose calls the kernel's tool lists, besides `.text*`.
 const KERNEL_TEXT: [&str; 8] = [
     ".init.text",
@@ -35,24 +39,41 @@ pub fn scan_file(data: &[u8], start: LinkAddr, options: Options) -> Result<(Scan
     let embedded = debug_file::unpack_embedded(&elf);
     debug_file::add_symbols(&mut elf, options.debug, embedded.as_deref())?;
     let image = Image::new(&elf, start)?;
-    Ok((scan(&image, Calls::Nop), image.end().max(start)))
+    let wants_all = (options.all || image.has_all()) && !elf.is_object();
+    Ok((if wants_all { scan_all(&image)? } else { scan(&image, Calls::Nop) }, image.end().max(start)))
 }
 
+/// Finds the sites that the compiler made.
 pub fn scan(image: &Image, calls: Calls) -> Scan {
-    let bodies = image.bodies();
-    let (findings, names): (Vec<_>, Vec<_>) =
-        bodies.par_iter().map(|body| (image.arch.inspect(body, image, calls), body.names())).unzip();
-    let entry_only = entry_only(image, &findings);
+    let findings: Vec<_> = image.bodies().par_iter().map(|body| image.arch.inspect(body, image, calls, None)).collect();
+    list(image, &findings)
+}
+
+fn scan_all(image: &Image) -> Result<Scan, Error> {
+    all::refuse_unsafe_runtimes(image.elf)?;
+    let survey = all::Survey::new(image);
+    let mut scan = list(image, &survey.findings);
+    survey.add_sites(&mut scan);
+    Ok(scan)
+}
+
+/// Names the functions, and gives them the sites that the compiler made.
+fn list(image: &Image, findings: &[Findings]) -> Scan {
+    let named = |body: &Body| {
+        let (name, spellings) = body.names();
+        Function { address: body.address, size: body.size, name, spellings, site: Err(Skip::NoSite) }
+    };
+    let mut functions: Vec<_> = image.bodies().par_iter().map(named).collect();
+    let entry_only = entry_only(image, findings, Vec::new(), |_| None);
 
     let mut scan = Scan::default();
-    for (((body, findings), (name, spellings)), entry_only) in bodies.iter().zip(findings).zip(names).zip(entry_only) {
-        let site = settle(image, body, findings.marker, &mut scan).map(|mut site| {
-            site.patch.flags |= if entry_only { Patch::ENTRY_ONLY } else { 0 };
+    for (index, (function, body)) in functions.iter_mut().zip(image.bodies()).enumerate() {
+        function.site = settle(image, body, findings[index].marker.clone(), &mut scan).map(|mut site| {
+            site.patch.flags |= if entry_only[index] { Patch::ENTRY_ONLY } else { 0 };
             site
         });
-        scan.functions.push(Function { address: body.address, size: body.size, name, spellings, site });
     }
-    scan
+    Scan { functions, ..scan }
 }
 
 /// Decides what becomes of a function's marker, and adds it to the lists in `scan`.
@@ -78,19 +99,19 @@ fn settle(image: &Image, body: &Body, marker: Result<Marker, Skip>, scan: &mut S
 }
 
 /// Which functions need their real return address, for themselves or for a function that they tail-call.
-fn entry_only(image: &Image, findings: &[Findings]) -> Vec<bool> {
+/// `pending` are known to, and `runs_on` gives the function that one falls into.
+fn entry_only(image: &Image, findings: &[Findings], mut pending: Vec<usize>, runs_on: impl Fn(usize) -> Option<usize>) -> Vec<bool> {
     let mut tail_callers = vec![Vec::new(); findings.len()];
-    let mut pending = Vec::new();
     for (index, (body, findings)) in image.bodies().iter().zip(findings).enumerate() {
         let usage = &findings.return_address;
         let recorded = body.record.is_some_and(|record| record.header.patch.entry_only());
         if recorded || usage.touched || usage.tail_calls.contains(&Callee::NeedsCaller) {
             pending.push(index);
         }
+        runs_on(index).into_iter().for_each(|next| tail_callers[next].push(index));
         for &callee in &usage.tail_calls {
             if let Callee::Code(address) = callee
                 && let Some(callee) = image.body_index(address)
-                && image.bodies()[callee].address == address
             {
                 tail_callers[callee].push(index);
             }

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use elftrace_format::sites::{self, Record};
+use elftrace_format::sites::{self, Kind, Record};
 
-use super::Image;
+use super::{IMPORT_SUFFIX, Image};
 use crate::elf::{MCOUNT_LOC, PATCHABLE, Relocation, Section};
 use crate::{Error, LinkAddr};
 
@@ -17,6 +17,8 @@ pub struct Tables<'a> {
     pub patchable: Vec<LinkAddr>,
     /// With the address of their function.
     pub records: Vec<(LinkAddr, Record<'a>)>,
+    /// Whether the site table has sites that no compiler made.
+    pub has_all: bool,
     /// The relocations of each `.eh_frame` in an object, by its section.
     pub unwind_relocations: Vec<(usize, Vec<Relocation>)>,
 }
@@ -57,10 +59,15 @@ impl<'a> Tables<'a> {
             } else {
                 placed.entry(section.address)
             };
-            if placed.record.is_site() {
+            let kind = Kind::from_code(placed.record.header.kind);
+            if matches!(kind, Some(Kind::Prologue | Kind::Plt)) {
+                self.has_all = true;
+            } else if placed.record.is_site() {
                 self.locations.push(LinkAddr(entry.wrapping_add_signed(placed.record.header.site_offset.into())));
             }
-            self.records.push((LinkAddr(entry), placed.record));
+            if !placed.record.name.ends_with(IMPORT_SUFFIX.as_bytes()) {
+                self.records.push((LinkAddr(entry), placed.record));
+            }
         }
         Ok(())
     }

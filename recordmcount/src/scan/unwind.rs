@@ -1,8 +1,5 @@
 //! The code ranges in `.eh_frame`, which outlive stripping.
 
-use gimli::{BaseAddresses, CieOrFde, EhFrame, RunTimeEndian, UnwindSection};
-use object::Endian;
-
 use super::Image;
 use super::tables::Tables;
 use crate::LinkAddr;
@@ -16,27 +13,8 @@ pub fn ranges(image: &Image, tables: &Tables) -> Vec<(LinkAddr, u64)> {
         let of_section = |(index, relocations): &(usize, Vec<_>)| unlinked(image, &sections[*index], relocations);
         tables.unwind_relocations.iter().flat_map(of_section).collect()
     } else {
-        sections.iter().filter(|section| section.is_named(".eh_frame")).flat_map(|s| linked(image, s)).collect()
+        image.frames.ranges().collect()
     }
-}
-
-fn linked(image: &Image, section: &Section) -> Vec<(LinkAddr, u64)> {
-    let encoding = image.elf.encoding;
-    let endian = if encoding.endian.is_big_endian() { RunTimeEndian::Big } else { RunTimeEndian::Little };
-    let mut frames = EhFrame::new(section.data, endian);
-    frames.set_address_size(encoding.word as u8);
-    let bases = BaseAddresses::default().set_eh_frame(section.address);
-
-    let mut ranges = Vec::new();
-    let mut entries = frames.entries(&bases);
-    while let Ok(Some(entry)) = entries.next() {
-        if let CieOrFde::Fde(partial) = entry
-            && let Ok(fde) = partial.parse(EhFrame::cie_from_offset)
-        {
-            ranges.push((LinkAddr(fde.initial_address()), fde.len()));
-        }
-    }
-    ranges
 }
 
 /// In an object, an FDE's start is a relocation against a local symbol in code, and its size is the next field.

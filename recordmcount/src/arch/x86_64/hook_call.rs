@@ -9,12 +9,9 @@ use elftrace_format::sites::Kind;
 use iced_x86::{Code, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
 use super::listing::{Listing, is, is_nop, span, writes};
-use super::{Found, JUMP};
+use super::{Found, GOT_CALL, JUMP};
 use crate::scan::{Callee, Operand, hook_named};
 use crate::{LinkAddr, Skip};
-
-/// `call *slot(%rip)`
-const GOT_CALL: usize = 6;
 
 pub fn find(listing: &Listing) -> Result<Found, Skip> {
     let code = listing.after_landing_pad();

@@ -9,6 +9,7 @@ use crate::scan::{Body, Callee, Image, Operand};
 
 /// The least that gcc aligns a loop to.
 const LOOP_ALIGN: u64 = 8;
+const TYPICAL_INSTRUCTION: usize = 3;
 
 pub struct Listing<'a> {
     pub body: &'a Body<'a>,
@@ -27,7 +28,8 @@ pub struct Branch {
 
 impl<'a> Listing<'a> {
     pub fn new(body: &'a Body<'a>, image: &'a Image<'a>) -> Self {
-        let instructions = super::decoder(body.code, body.address.0).into_iter().collect();
+        let mut instructions = Vec::with_capacity(body.code.len() / TYPICAL_INSTRUCTION + 1);
+        instructions.extend(super::decoder(body.code, body.address.0));
         let mut listing = Self { body, image, instructions, branches: Vec::new() };
         let branch = |jump: &Instruction| Some(Branch { from: jump.ip(), to: listing.local_target(jump)? });
         listing.branches = listing.instructions.iter().filter(|i| is_direct_jump(i)).filter_map(branch).collect();
@@ -82,6 +84,11 @@ pub fn span(instruction: &Instruction) -> Range<u64> {
 
 pub fn is_nop(instruction: &Instruction) -> bool {
     instruction.mnemonic() == Mnemonic::Nop
+}
+
+/// Whether assemblers and linkers pad with it.
+pub fn is_filler(instruction: &Instruction) -> bool {
+    is_nop(instruction) || instruction.mnemonic() == Mnemonic::Int3
 }
 
 pub fn is_direct_jump(instruction: &Instruction) -> bool {

@@ -10,14 +10,19 @@
 //! A call is `e8 rel32`, or `ff 15 rel32` through the GOT, which a linker may relax to `67 e8` or `90 e8`.
 //! The runtime writes its jump at the entry, where `(%rsp)` is still the return address.
 
+mod flags;
 mod hook_call;
 mod libc_hooks;
 mod listing;
-#[allow(dead_code)]
 mod moved;
 mod nops;
 mod patch;
+mod prologue;
 mod stack;
+mod survey;
+mod xray;
+
+use std::ops::Range;
 
 use elftrace_format::sites::Kind;
 use iced_x86::{Decoder, DecoderOptions};
@@ -25,7 +30,7 @@ use object::elf::{self, RelocationType};
 
 use self::listing::Listing;
 pub use self::moved::{Moved, Step};
-use super::{Arch, Findings, Marker, Meaning, TableRelocations};
+use super::{Arch, Displaced, Findings, ImportSite, Jump, Reference, Marker, Meaning, TableRelocations};
 use crate::scan::{Body, Image};
 use crate::{Calls, Edit, LinkAddr, Skip};
 
@@ -33,6 +38,8 @@ use crate::{Calls, Edit, LinkAddr, Skip};
 const JUMP: usize = 5;
 /// `jmp rel8`
 const SHORT_JUMP: usize = 2;
+/// `call *slot(%rip)`
+const GOT_CALL: usize = 6;
 
 pub struct X86_64;
 
@@ -48,13 +55,13 @@ struct Found {
 }
 
 impl Arch for X86_64 {
-    fn inspect(&self, body: &Body, image: &Image, calls: Calls) -> Findings {
+    fn inspect(&self, body: &Body, image: &Image, calls: Calls, report: Option<&mut dyn FnMut(Reference)>) -> Findings {
         let listing = Listing::new(body, image);
         let found = hook_call::find(&listing).or_else(|skip| match (nops::find(&listing), skip) {
             (Err(_), Skip::FarCall) => Err(skip),
             (nops, _) => nops,
         });
-        let marker = found.map(|found| {
+        let marker = xray::find(&listing).map_or(found, Ok).map(|found| {
             let bytes = match calls {
                 Calls::Nop if found.replace => nops::fill(found.len),
                 _ => body.code[(found.address - body.address.0) as usize..][..found.len].to_vec(),
@@ -62,7 +69,37 @@ impl Arch for X86_64 {
             let off = Edit { address: LinkAddr(found.address), bytes };
             Marker { kind: found.kind, patch: patch::plan(&listing, &found, &off), off }
         });
-        Findings { marker, return_address: stack::return_address_use(&listing) }
+        let habits = report.map(|report| survey::function(&listing, report)).unwrap_or_default();
+        Findings { marker, return_address: stack::return_address_use(&listing), habits }
+    }
+
+    fn survey_gap(&self, code: &[u8], address: LinkAddr, image: &Image, report: &mut dyn FnMut(Reference)) -> bool {
+        survey::gap(code, address, image, report)
+    }
+
+    fn landing_pad_len(&self, code: &[u8]) -> usize {
+        prologue::landing_pad_len(code)
+    }
+
+    fn displace(&self, code: &[u8], entry: LinkAddr, arrivals: &[Reference], jump: Jump) -> Result<Displaced, Skip> {
+        prologue::displace(code, entry, arrivals, jump)
+    }
+
+    fn hop(&self) -> (Range<i64>, u8) {
+        let from_end = |distance: i8| SHORT_JUMP as i64 + i64::from(distance);
+        (from_end(i8::MIN)..from_end(i8::MAX) + 1, JUMP as u8)
+    }
+
+    fn frame_on_entry(&self) -> (gimli::Register, i64) {
+        (gimli::X86_64::RSP, 8)
+    }
+
+    fn plt_entries(&self, code: &[u8], address: LinkAddr) -> Vec<ImportSite> {
+        prologue::plt_entries(code, address)
+    }
+
+    fn got_site(&self, code: &[u8], reference: Reference) -> Option<ImportSite> {
+        prologue::got_site(code, reference)
     }
 
     fn plt_slot(&self, code: &[u8], address: LinkAddr) -> Option<LinkAddr> {
@@ -81,6 +118,7 @@ impl Arch for X86_64 {
             elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => Meaning::Distance,
             elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => Meaning::DistanceToSlot,
             elf::R_X86_64_RELATIVE => Meaning::Rebased,
+ elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT => Meaning::Slot,
             _ => Meaning::Other,
         }
     }

@@ -1,6 +1,6 @@
 //! Plans the jump that turns a function on: the instructions at its entry that make way, and whether they can.
 
-use elftrace_format::sites::{MAX_MOVED, Patch, checksum};
+use elftrace_format::sites::{Kind, MAX_MOVED, Patch, checksum};
 use iced_x86::FlowControl;
 
 use super::listing::{Listing, is_nop, span};
@@ -21,7 +21,9 @@ pub fn plan(listing: &Listing, found: &Found, off: &Edit) -> Result<Patch, Skip>
     let (mut len, mut moved, mut unsettled) = (0, 0, None);
     for instruction in super::decoder(&bytes, start) {
         let in_marker = off.range().contains(&instruction.ip());
-        if in_marker && !is_nop(&instruction) {
+        if in_marker && found.kind == Kind::Xray {
+            // The sled does no work.
+        } else if in_marker && !is_nop(&instruction) {
             // A call that is kept. The linker fills in its target, and may change its opcode.
             unsettled = Some((off.address.0 - start) as usize);
         } else if !is_nop(&instruction) {

@@ -16,6 +16,7 @@ const WORD: i32 = 8;
 const MAX_COLD_PART: usize = 64 << 10;
 const KEPT_BY_CALLS: [Register; 7] =
     [Register::RSP, Register::RBP, Register::RBX, Register::R12, Register::R13, Register::R14, Register::R15];
+const ARGUMENTS: [Register; 6] = [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
 
 /// For each general register, how far above the return address it points, if that is known.
 #[derive(Clone, Copy, Default)]
@@ -23,17 +24,20 @@ struct Pointers([Option<i32>; 16]);
 
 /// What the registers hold at places that a branch leads to.
 type Arrivals = BTreeMap<u64, Pointers>;
-/// A jump out of the code at hand.
-type Exit = (Callee, Pointers);
+/// A jump out of the code at hand, and its address.
+type Exit = (Callee, Pointers, u64);
 
 pub fn return_address_use(listing: &Listing) -> ReturnAddressUse {
     let image = listing.image;
     let mut entry = Pointers::default();
     entry.set(Register::RSP, Some(0));
-    let (mut touched, mut exits) = sweep(listing, Arrivals::from([(listing.body.address.0, entry)]));
+    let mut usage = ReturnAddressUse::default();
+    let (mut exits, at_end) = sweep(listing, Arrivals::from([(listing.body.address.0, entry)]), &mut usage);
+    usage.ends_in_frame = at_end.is_some_and(|pointers| pointers.depth() != 0);
+    usage.jumps_in_frame = exits.iter().filter(|exit| exit.1.depth() != 0).map(|exit| exit.2).collect();
 
     // A jump that takes the frame along is no tail call. It goes to the function's `.cold` part, of which it has one.
-    let destination = |&(callee, _): &Exit| if let Callee::Code(address) = callee { Some(address) } else { None };
+    let destination = |&(callee, ..): &Exit| if let Callee::Code(address) = callee { Some(address) } else { None };
     let cold = exits.iter().find_map(|exit| {
         let body = &image.bodies()[image.body_index(destination(exit)?)?];
         (exit.1.depth() > 0 || body.is_cold_part()).then_some(body)
@@ -41,19 +45,16 @@ pub fn return_address_use(listing: &Listing) -> ReturnAddressUse {
     if let Some(cold) = cold.filter(|cold| cold.code.len() <= MAX_COLD_PART.max(listing.body.code.len())) {
         let inside = exits.extract_if(.., |exit| destination(exit).is_some_and(|to| cold.range().contains(&to.0)));
         let arrivals = inside.filter_map(|exit| Some((destination(&exit)?.0, exit.1))).collect();
-        let (cold_touched, cold_exits) = sweep(&Listing::new(cold, image), arrivals);
-        touched |= cold_touched;
-        exits.extend(cold_exits);
+        exits.extend(sweep(&Listing::new(cold, image), arrivals, &mut usage).0);
     }
-    let tail_calls =
-        exits.into_iter().filter(|(_, pointers)| pointers.depth() <= 0).map(|(callee, _)| callee).collect();
-    ReturnAddressUse { touched, tail_calls }
+    usage.tail_calls = exits.into_iter().filter(|exit| exit.1.depth() <= 0).map(|exit| exit.0).collect();
+    usage
 }
 
-/// Whether `listing` touches the return address, and its jumps to other code.
-fn sweep(listing: &Listing, mut arrivals: Arrivals) -> (bool, Vec<Exit>) {
+/// Notes what `listing` does with the return address. Returns its jumps to other code, and what holds at its end.
+fn sweep(listing: &Listing, mut arrivals: Arrivals, usage: &mut ReturnAddressUse) -> (Vec<Exit>, Option<Pointers>) {
     let mut factory = InstructionInfoFactory::new();
-    let (mut touched, mut exits) = (false, Vec::new());
+    let mut exits = Vec::new();
     // What the instruction before leaves, if it runs into this one.
     let mut falling: Option<Pointers> = None;
     // For code that no forward branch leads to: the cases of a jump table, landing pads, and loop bodies.
@@ -66,7 +67,8 @@ fn sweep(listing: &Listing, mut arrivals: Arrivals) -> (bool, Vec<Exit>) {
             falling = Some(arrival);
         }
         let now = falling.get_or_insert(whole_frame);
-        touched |= now.touches_return_address(instruction);
+        usage.touched |= now.touches_return_address(instruction);
+        usage.is_unusual |= now.is_unusual(instruction);
 
         let flow = instruction.flow_control();
         if flow == FlowControl::Next {
@@ -82,7 +84,7 @@ fn sweep(listing: &Listing, mut arrivals: Arrivals) -> (bool, Vec<Exit>) {
                 arrivals.entry(target).and_modify(|first| first.join(&taken)).or_insert(taken);
             }
             None if is_direct_jump(instruction) || flow == FlowControl::IndirectBranch => {
-                exits.push((listing.callee(instruction), *now));
+                exits.push((listing.callee(instruction), *now, instruction.ip()));
             }
             _ => {}
         }
@@ -97,7 +99,7 @@ fn sweep(listing: &Listing, mut arrivals: Arrivals) -> (bool, Vec<Exit>) {
             _ => {}
         }
     }
-    (touched, exits)
+    (exits, falling)
 }
 
 impl Pointers {
@@ -166,6 +168,26 @@ impl Pointers {
             // A memory barrier or a stack probe, which changes nothing.
             Mnemonic::Or | Mnemonic::Add if instruction.try_immediate(1).is_ok_and(|value| value == 0) => false,
             _ => self.operand(instruction) == Some(0) && !self.copies_return_address(instruction),
+        }
+    }
+
+    /// See [`ReturnAddressUse::is_unusual`].
+    fn is_unusual(&self, instruction: &Instruction) -> bool {
+        let is_place = |register| self.get(register) == Some(0);
+        match instruction.code() {
+            Code::Mov_rm64_r64 if instruction.op0_kind() == OpKind::Memory => is_place(instruction.op1_register()),
+            // With a frame pointer, this is how a variable-length array ends.
+            Code::Mov_rm64_r64 | Code::Mov_r64_rm64 | Code::Xchg_rm64_r64 => {
+                instruction.op0_register() == Register::RSP
+                    && self.get(instruction.op1_register()).is_none()
+                    && self.get(Register::RSP).is_some()
+                    && self.get(Register::RBP).is_none()
+            }
+            Code::Retnq => self.get(Register::RSP).is_some_and(|top| top > 0),
+            Code::Call_rel32_64 | Code::Call_rm64 | Code::Jmp_rel8_64 | Code::Jmp_rel32_64 | Code::Jmp_rm64 => {
+                ARGUMENTS.into_iter().any(is_place)
+            }
+            _ => false,
         }
     }
 

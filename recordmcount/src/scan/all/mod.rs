@@ -1,0 +1,211 @@
+//! Sites that no compiler made. A jump replaces a function's first instructions, which then run from a copy.
+//!
+//! Each function is decoded once. `references` gathers every way into the code, `entries` decides which addresses
+//! are entered by calls, and this module finds room for the jumps, with help from `padding`.
+
+mod entries;
+mod imports;
+mod padding;
+mod references;
+mod runtimes;
+
+use std::ops::Range;
+
+use elftrace_format::sites::{Kind, Patch, checksum};
+use rayon::prelude::*;
+
+use self::padding::Padding;
+use self::references::{Kept, References, Sieve, mark};
+pub use self::runtimes::refuse_unsafe_runtimes;
+use super::{Image, within};
+use crate::arch::{Displaced, Ending, Findings, How, Jump, Reference};
+use crate::{Calls, Edit, LinkAddr, Scan, Site, Skip};
+
+/// What is known of the whole file.
+pub struct Survey<'a> {
+    image: &'a Image<'a>,
+    /// For each function.
+    pub findings: Vec<Findings>,
+    references: References,
+    /// The starts of the gaps that hold nothing but filler, sorted.
+    filled: Vec<u64>,
+    /// Those of them that are free to use.
+    padding: Vec<Range<u64>>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(image: &'a Image<'a>) -> Self {
+        let sieve = Sieve::new(image);
+        let inspect = |(index, body): (usize, &super::Body)| {
+            let mut kept = Kept::default();
+            let mut report = |reference| sieve.add(Some(index), reference, &mut kept);
+            let findings = image.arch.inspect(body, image, Calls::Nop, Some(&mut report));
+            image.frames.guarded(body.address.0, &mut |guarded| {
+                report(Reference { to: guarded.landing_pad, from: guarded.code.start, how: How::LandingPad });
+            });
+            kept.may_dispatch = findings.habits.has_computed_jump;
+            (findings, kept)
+        };
+        let (findings, mut kept): (Vec<_>, Vec<_>) = image.bodies().par_iter().enumerate().map(inspect).unzip();
+        // A function may load the address of a table that its cold part jumps through.
+        for (kept, own) in kept.iter_mut().zip(&findings) {
+            kept.may_dispatch |= !own.return_address.jumps_in_frame.is_empty()
+                && kept.neighbours.iter().any(|&other| findings[other].habits.has_computed_jump);
+        }
+
+        let mut gaps = padding::gaps(image);
+        let mut elsewhere = Kept::default();
+        elsewhere.may_dispatch = true;
+        gaps.retain(|gap| {
+            let start = LinkAddr(gap.range.start);
+            let code = &image.code_at(start)[..(gap.range.end - start.0) as usize];
+            image.arch.survey_gap(code, start, image, &mut |reference| sieve.add(None, reference, &mut elsewhere))
+        });
+        kept.push(elsewhere);
+        let references = sieve.finish(kept);
+
+        let filled = gaps.iter().map(|gap| gap.range.start).collect();
+        gaps.retain(|gap| {
+            gap.after.is_some_and(|before| findings[before].habits.ending == Ending::Stops)
+                && gap.aligns()
+                && references.leading_to(gap.range.clone()).is_empty()
+                && image.patchable_in(gap.range.clone()).is_empty()
+        });
+        Self { image, findings, references, filled, padding: gaps.into_iter().map(|gap| gap.range).collect() }
+    }
+
+    /// Gives a site, or the reason for none, to each function of `scan` that has none. Then adds the imports.
+    pub fn add_sites(&self, scan: &mut Scan) {
+        let mut obstacles = self.obstacles();
+        let entry_only = self.entry_only(&mut obstacles);
+        let edits = &scan.edits;
+        let plan = |index, jump| self.displace(index, jump, &obstacles, edits);
+        scan.functions.par_iter_mut().enumerate().filter(|(_, f)| f.site.is_err()).for_each(|(index, function)| {
+            function.site = obstacles[index].map_or_else(|| plan(index, Jump::Long), Err);
+        });
+
+        // A function that is shorter than a jump has first claim to the padding that follows it.
+        let hopped = scan.functions.iter().filter(|f| f.site.as_ref().is_ok_and(|site| site.patch.hop != 0));
+        let hopped: Vec<_> = hopped.map(|function| function.address.0).collect();
+        let free = self.padding.iter().filter(|run| hopped.binary_search(&run.end).is_err());
+        let mut padding = Padding::new(free.cloned().collect());
+        let (reach, hop_len) = self.image.arch.hop();
+        for (function, body) in scan.functions.iter_mut().zip(self.image.bodies()) {
+            if let Ok(site) = &function.site
+                && let (end, needed) = (body.range().end, replaced(body.address, &site.patch))
+                && needed.end > end
+                && !padding.take(end..needed.end)
+            {
+                function.site = Err(Skip::TooShort { have: (end - needed.start) as u8, need: hop_len });
+            }
+        }
+        // A short jump also serves to leave a call through the GOT in place, for a site of its own.
+        let hides_import = |address, site: &Site| {
+            !within(replaced(address, &site.patch), &self.references.imports, |call| LinkAddr(call.from)).is_empty()
+        };
+        for is_needed in [true, false] {
+            for (index, function) in scan.functions.iter_mut().enumerate() {
+                let wants_hop = match &function.site {
+                    Err(_) => is_needed && obstacles[index].is_none(),
+                    Ok(site) => !is_needed && site.moved.is_some() && hides_import(function.address, site),
+                };
+                if wants_hop
+                    && let Ok(mut site) = plan(index, Jump::Short)
+                    && (is_needed || !hides_import(function.address, &site))
+                    && let Range { start: at, end } = replaced(function.address, &site.patch)
+                    && end <= self.image.bodies()[index].range().end
+                    && let near = (at.saturating_add_signed(reach.start)..at.saturating_add_signed(reach.end))
+                    && let Some(far_jump) = padding.take_within(near, hop_len.into())
+                {
+                    site.patch.hop = far_jump.abs_diff(at) as u8;
+                    site.patch.flags |= if far_jump > at { Patch::HOP_FORWARD } else { 0 };
+                    function.site = Ok(site);
+                }
+            }
+        }
+        for (function, entry_only) in scan.functions.iter_mut().zip(entry_only) {
+            if let Ok(site) = &mut function.site {
+                site.patch.flags |= if entry_only { Patch::ENTRY_ONLY } else { 0 };
+            }
+        }
+        self.add_imports(scan);
+    }
+
+    /// The site that makes room for `jump` at a function's entry. It may reach past the function's end.
+    fn displace(&self, index: usize, jump: Jump, obstacles: &[Option<Skip>], edits: &[Edit]) -> Result<Site, Skip> {
+        let (image, body) = (self.image, &self.image.bodies()[index]);
+        let start = body.address.0 + image.arch.landing_pad_len(body.code) as u64;
+        // From another function a jump to the entry is a tail call. From its own cold part, it closes a loop.
+        let is_tail_call = |arrival: &Reference| {
+            let is_own = |source| {
+                source == index
+                    || obstacles[source] == Some(Skip::ColdPart) && self.references.neighbours(index).contains(&source)
+            };
+            (arrival.to == start || arrival.to == body.address.0)
+                && matches!(arrival.how, How::Jump | How::Branch | How::Case)
+                && !image.body_index(LinkAddr(arrival.from)).is_some_and(is_own)
+        };
+        let mut arrivals = self.references.leading_to(body.range()).to_vec();
+        arrivals.retain(|arrival| !is_tail_call(arrival));
+        let displaced = image.arch.displace(body.code, body.address, &arrivals, jump)?;
+
+        let range = start..start + u64::from(displaced.len);
+        let relocated = image.relocations_in(range.clone()).first().map(|relocation| LinkAddr(relocation.offset));
+        let edited = within(range, edits, |edit| edit.address).first().map(|edit| edit.address);
+        // The copy has no landing pads.
+        let mut guarded = None;
+        if !displaced.may_fault.is_empty() {
+            image.frames.guarded(body.address.0, &mut |range| {
+                guarded = guarded.or(displaced.may_fault.iter().copied().find(|at| range.code.contains(&at.0)));
+            });
+        }
+        match relocated.or(edited).or(guarded) {
+            Some(at) => Err(Skip::Unmovable { at }),
+            None => Ok(site(image, Kind::Prologue, body.address, displaced)),
+        }
+    }
+
+    /// Which functions must not return through the runtime. Adds to `obstacles` those that must not enter it either.
+    fn entry_only(&self, obstacles: &mut [Option<Skip>]) -> Vec<bool> {
+        let count = self.findings.len();
+        let runs_on = |index: usize| self.runs_into_next(index).then_some(index + 1);
+        let mut seeds = Vec::new();
+
+        // The flags that a caller tests come from the function, or from one that it goes on to.
+        let mut gives_flags = vec![false; count];
+        let mut pending: Vec<_> = (0..count).filter(|&index| self.references.has(index, mark::GIVES_FLAGS)).collect();
+        pending.retain(|&index| self.findings[index].habits.may_return);
+        while let Some(index) = pending.pop() {
+            if !std::mem::replace(&mut gives_flags[index], true) {
+                seeds.push(index);
+                pending.extend(self.references.neighbours(index).iter().copied().chain(runs_on(index)));
+                if self.findings[index].habits.may_keep_flags {
+                    obstacles[index].get_or_insert(Skip::LiveFlags);
+                }
+            }
+        }
+        let is_unusual = |&index: &usize| {
+            let body = &self.image.bodies()[index];
+            // A compiler's function keeps to the ABI, whatever our reading makes of it.
+            self.findings[index].marker.is_err()
+                && obstacles[index] != Some(Skip::ColdPart)
+                && (self.findings[index].return_address.is_unusual || self.image.needs_caller(body.address))
+        };
+        seeds.extend((0..count).filter(is_unusual));
+        super::entry_only(self.image, &self.findings, seeds, runs_on)
+    }
+}
+
+/// The bytes that a site of the function at `entry` replaces.
+fn replaced(entry: LinkAddr, patch: &Patch) -> Range<u64> {
+    let start = entry.0 + u64::from(patch.offset);
+    start..start + u64::from(patch.len)
+}
+
+fn site(image: &Image, kind: Kind, entry: LinkAddr, Displaced { offset, len, moved, .. }: Displaced) -> Site {
+    let address = LinkAddr(entry.0 + u64::from(offset));
+    let code = image.code_at(address);
+    let check = checksum(&code[..code.len().min(len.into())]);
+    let patch = Patch { check, offset, len, checked: len, ..Patch::default() };
+    Site { kind, address, patch, off: Edit { address, bytes: Vec::new() }, moved: Some(moved) }
+}
