@@ -76,9 +76,27 @@ pub fn hook_named(name: &[u8]) -> Option<Kind> {
 
 /// Library functions that return twice or look at their caller, less any leading underscores.
 const NEED_CALLER: [&str; 21] = [
-    "dlopen", "dlmopen", "dlsym", "dlvsym", "dl_iterate_phdr", "libc_dlopen_mode", "dl_mcount_wrapper", "dl_mcount_wrapper_check",
-    "vfork", "setjmp", "sigsetjmp", "getcontext", "swapcontext", "unw_getcontext", "Ux86_64_getcontext",
-    "backtrace", "unw_backtrace", "Unwind_Backtrace", "morestack", "cyg_profile_func_enter", "cyg_profile_func_exit",
+    "dlopen",
+    "dlmopen",
+    "dlsym",
+    "dlvsym",
+    "dl_iterate_phdr",
+    "libc_dlopen_mode",
+    "dl_mcount_wrapper",
+    "dl_mcount_wrapper_check",
+    "vfork",
+    "setjmp",
+    "sigsetjmp",
+    "getcontext",
+    "swapcontext",
+    "unw_getcontext",
+    "Ux86_64_getcontext",
+    "backtrace",
+    "unw_backtrace",
+    "Unwind_Backtrace",
+    "morestack",
+    "cyg_profile_func_enter",
+    "cyg_profile_func_exit",
 ];
 /// The sanitizers' hooks report their caller.
 const SANITIZERS: [&str; 5] = ["__asan_", "__msan_", "__tsan_", "__ubsan_", "__sanitizer_"];

@@ -100,7 +100,12 @@ fn settle(image: &Image, body: &Body, marker: Result<Marker, Skip>, scan: &mut S
 
 /// Which functions need their real return address, for themselves or for a function that they tail-call.
 /// `pending` are known to, and `runs_on` gives the function that one falls into.
-fn entry_only(image: &Image, findings: &[Findings], mut pending: Vec<usize>, runs_on: impl Fn(usize) -> Option<usize>) -> Vec<bool> {
+fn entry_only(
+    image: &Image,
+    findings: &[Findings],
+    mut pending: Vec<usize>,
+    runs_on: impl Fn(usize) -> Option<usize>,
+) -> Vec<bool> {
     let mut tail_callers = vec![Vec::new(); findings.len()];
     for (index, (body, findings)) in image.bodies().iter().zip(findings).enumerate() {
         let usage = &findings.return_address;

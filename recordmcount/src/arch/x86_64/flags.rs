@@ -1,6 +1,8 @@
 //! Whether the status flags carry anything into a function or out of it. The runtime does not keep them.
+//!
+//! `syscall` counts as neither reading nor writing them: the kernel only puts them back.
 
-use iced_x86::{FlowControl, Instruction, OpKind, RflagsBits};
+use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, RflagsBits};
 
 use crate::LinkAddr;
 use crate::scan::Image;
@@ -23,6 +25,9 @@ pub fn on_entry(image: &Image, entry: LinkAddr) -> Use {
     let (mut next, mut pending) = (Some((entry.0, STATUS)), Vec::new());
     while let Some((address, mut given)) = next.take().or_else(|| pending.pop()) {
         for instruction in super::decoder(image.code_at(LinkAddr(address)), address) {
+            if instruction.mnemonic() == Mnemonic::Syscall {
+                continue;
+            }
             if instruction.rflags_read() & given != 0 {
                 return Use::Read;
             }
@@ -53,7 +58,7 @@ pub fn on_entry(image: &Image, entry: LinkAddr) -> Use {
 /// Whether `code`, which follows a call, tests flags that it has not set.
 pub fn are_read_by(code: &[Instruction]) -> bool {
     let mut given = STATUS;
-    for instruction in code.iter().take(HORIZON) {
+    for instruction in code.iter().take(HORIZON).filter(|i| i.mnemonic() != Mnemonic::Syscall) {
         if instruction.rflags_read() & given != 0 {
             return true;
         }

@@ -30,7 +30,7 @@ use object::elf::{self, RelocationType};
 
 use self::listing::Listing;
 pub use self::moved::{Moved, Step};
-use super::{Arch, Displaced, Findings, ImportSite, Jump, Reference, Marker, Meaning, TableRelocations};
+use super::{Arch, Displaced, Findings, ImportSite, Jump, Marker, Meaning, Reference, TableRelocations};
 use crate::scan::{Body, Image};
 use crate::{Calls, Edit, LinkAddr, Skip};
 
@@ -118,7 +118,7 @@ impl Arch for X86_64 {
             elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => Meaning::Distance,
             elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => Meaning::DistanceToSlot,
             elf::R_X86_64_RELATIVE => Meaning::Rebased,
- elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT => Meaning::Slot,
+            elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT => Meaning::Slot,
             _ => Meaning::Other,
         }
     }

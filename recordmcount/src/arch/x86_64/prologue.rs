@@ -46,7 +46,9 @@ pub fn displace(code: &[u8], entry: LinkAddr, arrivals: &[Reference], jump: Jump
         }
         end = end.max(position);
         let is_outside = |arrival: &&Reference| {
-            !(matches!(arrival.how, How::Jump | How::Branch) && arrival.to >= start && (start..end).contains(&arrival.from))
+            !(matches!(arrival.how, How::Jump | How::Branch)
+                && arrival.to >= start
+                && (start..end).contains(&arrival.from))
         };
         let Some(arrival) = arrivals.iter().take_while(|arrival| arrival.to < end).find(is_outside) else { break };
         let refusal = *cause.get_or_insert(refusal(arrival));
@@ -94,7 +96,12 @@ pub fn plt_entries(code: &[u8], address: LinkAddr) -> Vec<ImportSite> {
             entries.push(ImportSite {
                 address: LinkAddr(entry),
                 slot: LinkAddr(instruction.ip_rel_memory_address()),
-                displaced: Displaced { offset: (start - entry) as u8, len: bytes.len() as u8, moved, may_fault: vec![] },
+                displaced: Displaced {
+                    offset: (start - entry) as u8,
+                    len: bytes.len() as u8,
+                    moved,
+                    may_fault: vec![],
+                },
             });
         }
     }

@@ -16,7 +16,8 @@ const WORD: i32 = 8;
 const MAX_COLD_PART: usize = 64 << 10;
 const KEPT_BY_CALLS: [Register; 7] =
     [Register::RSP, Register::RBP, Register::RBX, Register::R12, Register::R13, Register::R14, Register::R15];
-const ARGUMENTS: [Register; 6] = [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
+const ARGUMENTS: [Register; 6] =
+    [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
 
 /// For each general register, how far above the return address it points, if that is known.
 #[derive(Clone, Copy, Default)]

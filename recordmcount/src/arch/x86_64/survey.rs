@@ -65,7 +65,9 @@ pub fn function(listing: &Listing, report: &mut dyn FnMut(Reference)) -> Habits 
 fn ending(last: Option<&Instruction>) -> Ending {
     match last.map(|last| (last, last.mnemonic())) {
         Some((_, Mnemonic::Call)) => Ending::Calls,
-        Some((last, mnemonic)) if ends_flow(last) || matches!(mnemonic, Mnemonic::Hlt | Mnemonic::Int3) => Ending::Stops,
+        Some((last, mnemonic)) if ends_flow(last) || matches!(mnemonic, Mnemonic::Hlt | Mnemonic::Int3) => {
+            Ending::Stops
+        }
         _ => Ending::RunsOn,
     }
 }
@@ -140,8 +142,11 @@ fn reads_red_zone(code: &[Instruction]) -> bool {
     code.iter().take_while(|i| !may_fill(i)).find(|i| is_below(i)).is_some_and(|first| {
         let mut factory = InstructionInfoFactory::new();
         let is_barrier = first.has_lock_prefix();
-        !is_barrier && factory.info(first).used_memory().iter().any(|memory| {
-            matches!(memory.access(), OpAccess::Read | OpAccess::ReadWrite)
-        })
+        !is_barrier
+            && factory
+                .info(first)
+                .used_memory()
+                .iter()
+                .any(|memory| matches!(memory.access(), OpAccess::Read | OpAccess::ReadWrite))
     })
 }

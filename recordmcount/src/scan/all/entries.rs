@@ -66,7 +66,8 @@ impl Survey<'_> {
         let image = self.image;
         let Some(source) = image.body_index(LinkAddr(from)) else { return false };
         self.findings[source].return_address.jumps_in_frame.binary_search(&from).is_ok()
-            && !(image.frames.has_rules(from) && image.frames.stack_at(from, image.arch, context) == Some(Stack::AsCalled))
+            && !(image.frames.has_rules(from)
+                && image.frames.stack_at(from, image.arch, context) == Some(Stack::AsCalled))
     }
 
     /// Whether the function ends in no jump, with only padding between it and the next.
