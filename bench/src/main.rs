@@ -5,6 +5,7 @@
 mod footprint;
 mod overhead;
 mod programs;
+mod rewriting;
 mod shell;
 
 use anyhow::Result;
@@ -27,8 +28,9 @@ fn main() -> Result<()> {
             .trim()
             .replace('\n', ", ")
     );
-    overhead::print(&shell, &workloads)?;
-    footprint::print(&shell, &workloads)
+    workloads.iter().try_for_each(|workload| overhead::print(&shell, workload))?;
+    footprint::print(&shell, &workloads)?;
+    rewriting::print(&shell)
 }
 
 /// The last column of a row that has a target.

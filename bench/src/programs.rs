@@ -41,7 +41,13 @@ pub fn build(shell: &Shell) -> Result<[Workload; 2]> {
         let builds = FORMS.map(|form| scope.spawn(move || build(form)));
         builds.into_iter().try_for_each(|build| build.join().expect("a build panicked").map(drop))
     })?;
-    shell.run("for name in tiny sqlite; do elftrace rewrite $name-fentry -o $name-elftrace; elftrace rewrite $name-clang; done")?;
+    shell.run(
+        "for name in tiny sqlite; do
+             elftrace rewrite $name-fentry -o $name-elftrace
+             elftrace rewrite $name-clang
+             elftrace rewrite --all $name-gcc -o $name-all
+         done",
+    )?;
     shell.run(
         "gcc -c $SOURCES/hollow_fentry.s
          gcc driver.o hollow_fentry.o tiny-fentry.o -o tiny-hollow

@@ -46,9 +46,9 @@ impl Shell {
         info[key].as_f64().with_context(|| format!("no {key} in {info}"))
     }
 
-    /// The calls that `command`, a rewritten program, makes.
+    /// The calls that `command`, a rewritten program, makes to its own functions.
     pub fn calls(&self, command: &str) -> Result<f64> {
-        self.run(&format!("elftrace record -o $MEMORY/counts -F current_tracer=profile -- {command}"))?;
+        self.run(&format!("elftrace record -o $MEMORY/counts -F current_tracer=profile -F '!*@plt' -- {command}"))?;
         self.info("$MEMORY/counts", "counted_calls")
     }
 }
