@@ -2,7 +2,7 @@ PREFIX ?= /usr/local
 CARGO ?= cargo
 BIN = $(or $(CARGO_TARGET_DIR),target)/release
 
-.PHONY: all demo setup test lint golden bench install clean
+.PHONY: all demo setup test lint golden bench soak install clean
 
 all:
 	$(CARGO) build --release --locked -p elftrace -p recordmcount
@@ -23,6 +23,7 @@ test:
 
 lint:
 	$(CARGO) fmt --check
+	rustfmt --check --edition 2024 launcher/auditor/lib.rs
 	$(CARGO) clippy --all-targets --locked -- -D warnings
 	shellcheck .ci/run .ci/install-tools
 	$(CC) -Wall -Wextra -Werror -fsyntax-only examples/*.c $(filter-out %/queries.c,$(wildcard bench/programs/*.c))
@@ -34,6 +35,11 @@ golden:
 bench:
 	$(CARGO) build --release --locked -p elftrace -p recordmcount -p elftrace-bench
 	$(BIN)/elftrace-bench
+
+# Runs installed programs traced and untraced, and compares. SOAK=--quick picks a few.
+soak:
+	$(CARGO) build --release --locked -p elftrace -p elftrace-soak
+	$(BIN)/elftrace-soak $(SOAK)
 
 install: all
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" $(BIN)/elftrace $(BIN)/recordmcount
