@@ -93,7 +93,8 @@ pub fn claim(session: &Session, owner: Owner, mapped: &dyn Fn(usize) -> Option<u
         },
     };
     let id = store.directory[index].chunk.load(Acquire);
-    let address = mapped(index).map_or_else(|| map(shape, &file, id), Ok)?;
+    let address =
+        mapped(index).map_or_else(|| session.threads.afford(shape.size).and_then(|()| map(shape, &file, id)), Ok)?;
     if shape.kind == kind::COUNTERS {
         // SAFETY: the chunk's body starts with this, and only its owner writes to it.
         let counters = unsafe { &mut *((address + CHUNK_SIZE as usize) as *mut Counters) };
@@ -148,6 +149,7 @@ fn create(session: &Session, shape: Shape, file: &File, owner: Owner) -> Result<
         kind::COUNTERS => (counters.as_bytes(), CHUNK_SIZE + shape.size),
         _ => (&*ring.as_mut_bytes(), PAGES_OFFSET + shape.page_words * 8),
     };
+    session.threads.afford(shape.size)?;
     let id = store.allot(file, shape.kind, shape.size, PAGE as u64, &[start])?;
     let address = map(shape, file, id)?;
     store.back(id, address, first_use as usize)?;

@@ -43,6 +43,7 @@ fn begin_session(launch: &Launch, path: &[u8]) -> Result<&'static Home, GaveUp> 
     if !arch::can_read_ticks() {
         return Err(give_up(path, &"reading the cycle counter is forbidden"));
     }
+    sys::afford(Threads::BYTES + (u64::from(settings.buffer_size_kb) << 10)).map_err(no_memory)?;
     let _blocked = SignalsBlocked::new();
     // SAFETY: it is valid as zeros.
     let handover = unsafe { sys::zeroed() }.map_err(no_memory)?;

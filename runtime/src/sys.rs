@@ -98,12 +98,21 @@ pub fn wake(futex: &AtomicU32) {
     let _ = unsafe { syscall!(__NR_futex, futex.as_ptr(), FUTEX_WAKE, 1) };
 }
 
-/// The size past which a write raises `SIGXFSZ`.
-pub fn file_size_limit() -> u64 {
+fn limit(resource: u32) -> u64 {
     let mut limit = rlimit64 { rlim_cur: u64::MAX, rlim_max: u64::MAX };
     // SAFETY: the kernel fills in `limit`.
-    let _ = unsafe { syscall!(__NR_prlimit64, 0, RLIMIT_FSIZE, 0, &raw mut limit) };
+    let _ = unsafe { syscall!(__NR_prlimit64, 0, resource, 0, &raw mut limit) };
     limit.rlim_cur
+}
+
+/// The size past which a write raises `SIGXFSZ`.
+pub fn file_size_limit() -> u64 {
+    limit(RLIMIT_FSIZE)
+}
+
+/// Fails if mappings of `bytes` in all would be more than a quarter of the address space that the program may use.
+pub fn afford(bytes: u64) -> Result<()> {
+    if bytes <= limit(RLIMIT_AS) / 4 { Ok(()) } else { Err(Errno(ENOMEM)) }
 }
 
 pub fn write_stderr(text: &[u8]) {

@@ -93,9 +93,14 @@ pub struct Threads {
     by_buffer: &'static [AtomicPtr<Thread>; MAX_BUFFERS],
     /// Stands in for every thread that could get no buffer.
     unrecorded: &'static Thread,
+    /// The address space that the table and the buffers take.
+    mapped: AtomicU64,
 }
 
 impl Threads {
+    /// The address space that [`Self::new`] takes, or nearly.
+    pub const BYTES: u64 = size_of::<Table>() as u64;
+
     pub fn new() -> sys::Result<Self> {
         // SAFETY: both are valid as zeros, and the mapping is ours. If the advice fails, a new thread ID still shows a fork.
         let (table, by_buffer) = unsafe {
@@ -104,7 +109,12 @@ impl Threads {
             (table, sys::zeroed()?)
         };
         table.pid.store(sys::pid(), Relaxed);
-        Ok(Self { table, by_buffer, unrecorded: Thread::allocate()? })
+        Ok(Self { table, by_buffer, unrecorded: Thread::allocate()?, mapped: Self::BYTES.into() })
+    }
+
+    /// Accounts for a buffer that is about to be mapped.
+    pub fn afford(&self, bytes: u64) -> sys::Result<()> {
+        sys::afford(self.mapped.load(Relaxed) + bytes).inspect(|()| _ = self.mapped.fetch_add(bytes, Relaxed))
     }
 
     /// Tells this module's assembly where they are.
