@@ -1,9 +1,10 @@
 //! One ring's words to events: whole times and stack addresses, functions, threads, and the gaps.
 
 use crate::Trace;
+use crate::image::{Caller, Callers, Image};
 use crate::stream::Stream;
-use crate::symbols::{Function, Image, Site};
-use elftrace_format::ring::{self, Action, CALLER_SLOTS, Item};
+use crate::symbols::{Function, Site};
+use elftrace_format::ring::{self, Action, Item};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::io;
@@ -51,12 +52,6 @@ impl Tasks {
         self.all[id.0] = task;
         id
     }
-}
-
-#[derive(Clone, Copy)]
-pub enum Caller {
-    Named(Function),
-    Address(u64),
 }
 
 pub struct Event {
@@ -118,7 +113,7 @@ struct State<'a> {
     /// Of the last event, or of the last `Sync`.
     ticks: u64,
     stack_base: u64,
-    callers: Vec<Caller>,
+    callers: Callers,
     /// The ring's counts, as far as they are accounted for.
     written: u64,
     dropped: u64,
@@ -128,7 +123,7 @@ struct State<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(trace: &'a Trace, stream: &'a Stream) -> Self {
-        let (task, callers) = (TaskId::UNKNOWN, Vec::new());
+        let (task, callers) = (TaskId::UNKNOWN, Callers::default());
         let state =
             State { task, image: None, ticks: 0, stack_base: 0, callers, written: 0, dropped: 0, after_gap: false };
         Self { trace, stream, next_block: 0, words: Vec::new(), at: 0, ready: VecDeque::new(), state }
@@ -183,7 +178,7 @@ impl<'a> State<'a> {
     }
 
     #[inline]
-    fn function_event(&self, event: ring::Event) -> What {
+    fn function_event(&mut self, event: ring::Event) -> What {
         let (site, stack) = (Image::site(self.image, event.site), self.stack_base.wrapping_add(event.stack * 8));
         match event.action {
             Action::Entry | Action::TailEntry => {
@@ -191,7 +186,7 @@ impl<'a> State<'a> {
             }
             Action::Exit => What::Exit { function: site.function, stack },
             Action::Call => {
-                let caller = self.callers.get(event.stack as usize).copied().unwrap_or(Caller::Address(0));
+                let caller = self.callers.get(self.image, event.site, event.stack as usize);
                 What::Call { function: site.function, caller }
             }
         }
@@ -209,11 +204,7 @@ impl<'a> State<'a> {
                 let gaps = ready.iter_mut().rev().take_while(|event| !event.what.is_event());
                 gaps.for_each(|gap| gap.ticks = moment.ticks);
             }
-            Item::Caller(address) => {
-                self.callers.resize(CALLER_SLOTS, Caller::Address(0));
-                let named = self.image.and_then(|image| image.caller(address));
-                self.callers[address as usize % CALLER_SLOTS] = named.map_or(Caller::Address(address), Caller::Named);
-            }
+            Item::Caller(address) => self.callers.set(self.image, address),
             Item::Dropped(dropped) => {
                 lose(self.task, dropped.saturating_sub(self.dropped));
                 self.dropped = self.dropped.max(dropped);

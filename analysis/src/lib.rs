@@ -13,6 +13,8 @@
 //! ```
 
 mod decode;
+mod image;
+mod limits;
 mod mapped;
 mod merge;
 mod nesting;
@@ -48,4 +50,6 @@ pub enum Error {
     OtherByteOrder,
     #[error("the trace is cut off or damaged at byte {0}")]
     Damaged(u64),
+    #[error("has {count} {what}, and the limit is {limit}")]
+    TooMany { count: u64, limit: u64, what: &'static str },
 }

@@ -1,5 +1,6 @@
 //! Reads memory that traced processes may be writing at this moment.
 
+use crate::limits::MAX_BLOCK;
 use elftrace_format::ring::{self, PAGES_OFFSET, RingHeader};
 use elftrace_format::trace::{CHUNK_SIZE, Chunk, Header};
 use memmap2::{MmapOptions, MmapRaw};
@@ -49,7 +50,7 @@ impl Ring {
         let mut ring = Self { mapping, page_words: 0, capacity: 0 };
         let page_words = ring.header().page_words;
         (ring.page_words, ring.capacity) = (page_words as usize, page_bytes / 8 / page_words.max(1));
-        Ok((page_words >= 2 && ring.capacity > 0).then_some(ring))
+        Ok(((2..=MAX_BLOCK / 8).contains(&page_words) && ring.capacity > 0).then_some(ring))
     }
 
     pub fn header(&self) -> &RingHeader {

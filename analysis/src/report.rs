@@ -1,9 +1,10 @@
 //! `report`: calls and times for each function.
 
 use crate::decode::What;
+use crate::image::Image;
 use crate::merge::Merged;
 use crate::nesting::{Call, Nesting, Place, Visitor};
-use crate::symbols::{Function, Image};
+use crate::symbols::Function;
 use crate::{Error, Trace};
 use elftrace_format::filter::Tracer;
 use rustc_hash::FxHashSet;

@@ -1,6 +1,7 @@
 //! `info`: what was traced, and what was lost.
 
 use crate::decode::{Tasks, What};
+use crate::image::Module;
 use crate::merge::Merged;
 use crate::{Error, Trace};
 use elftrace_format::filter::{Text, Tracer};
@@ -67,12 +68,16 @@ impl Trace {
     pub fn modules(&self) -> Vec<ModuleSummary> {
         let mut seen = HashSet::new();
         let modules = self.symbols.images.values().flat_map(|image| &image.modules);
-        let distinct = modules.filter(|module| seen.insert((&module.path, module.table.traceable)));
+        let distinct = modules.filter(|module| seen.insert((&module.path, module.table.site_count)));
         distinct
-            .map(|module| ModuleSummary {
-                path: module.path.clone(),
-                sites: module.table.traceable,
-                traced: module.stored.traced.into(),
+            .map(|Module { path, stored, table }| ModuleSummary {
+                path: Text(path).to_string(),
+                sites: table.traceable(),
+                traced: table.traced(
+                    stored.traced.into(),
+                    &self.filter,
+                    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path),
+                ),
             })
             .collect()
     }

@@ -1,10 +1,13 @@
-//! What site numbers and addresses stand for.
+//! The names in a trace, and the site tables that they come from.
 
-use elftrace_format::filter::{Text, Tracer};
+use crate::image::{Image, Module};
+use crate::{Error, limits};
+use elftrace_format::filter::{self, Marks, Settings, Text};
 use elftrace_format::ring::MAX_SITE;
-use elftrace_format::{sites, trace};
+use elftrace_format::sites::{self, Kind, Record};
+use elftrace_format::trace;
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 use zerocopy::FromBytes;
@@ -24,25 +27,47 @@ pub struct Site {
     pub entry_only: bool,
 }
 
+#[derive(Default)]
 pub struct Table {
-    sites: Vec<Site>,
+    pub sites: Vec<Site>,
     /// Each function's addresses, less the table's. Sorted.
     extents: Vec<(Range<i64>, Function)>,
-    /// How many of the functions have a site.
-    pub traceable: u64,
+    /// Around all of those.
+    pub span: Range<i64>,
+    /// The records that can be turned on.
+    pub site_count: u64,
+    /// Those among them that are named `NAME@plt`, as a table, and how many names they have. Calls through the GOT
+    /// have a site each.
+    imports: Vec<u8>,
+    import_names: u64,
 }
 
-pub struct Module {
-    pub path: String,
-    pub stored: trace::Module,
-    pub table: Rc<Table>,
-}
+impl Table {
+    pub fn function_at(&self, address: i64) -> Option<Function> {
+        let below = &self.extents[..self.extents.partition_point(|(extent, _)| extent.start <= address)];
+        below.last().filter(|(extent, _)| extent.contains(&address)).map(|&(_, function)| function)
+    }
 
-pub struct Image {
-    /// `None` for a tracer of a later release.
-    pub tracer: Option<Tracer>,
-    pub stored: trace::Image,
-    pub modules: Vec<Module>,
+    fn imports(&self) -> impl Iterator<Item = Record<'_>> + Clone {
+        sites::records(&self.imports).flatten().map(|placed| placed.record)
+    }
+
+    /// The functions that have a site. All the calls of an import count as one.
+    pub fn traceable(&self) -> u64 {
+        self.site_count - self.imports().count() as u64 + self.import_names
+    }
+
+    /// The functions, counted likewise, that `sites` stand for, which `filter` turned on in the file `module`.
+    pub fn traced(&self, sites: u64, filter: &[u8], module: &[u8]) -> u64 {
+        let (mut marks, mut names) = (vec![Marks::default(); self.imports().count()], HashSet::new());
+        if self.import_names < marks.len() as u64
+            && let Ok(settings) = Settings::read(filter)
+        {
+            filter::select((filter, &settings), module, self.imports(), &mut marks, &mut |_, _, _| {});
+        }
+        let repeats = self.imports().zip(marks).filter(|(import, marks)| marks.traced() && !names.insert(import.name));
+        sites.saturating_sub(repeats.count() as u64).min(self.traceable())
+    }
 }
 
 pub struct Symbols {
@@ -81,55 +106,41 @@ impl Symbols {
         })
     }
 
-    pub fn add_table(&mut self, id: u64, bytes: &[u8]) -> Option<()> {
-        let mut table = Table { sites: Vec::new(), extents: Vec::new(), traceable: 0 };
-        for placed in sites::records(bytes).take(MAX_SITE as usize) {
-            let placed = placed.ok()?;
-            let (function, header, start) =
-                (self.intern(placed.record.name), placed.record.header, placed.entry(0) as i64);
-            table.sites.push(Site { function, entry_only: header.patch.entry_only() });
-            table.extents.push((start..start + i64::from(header.function_size), function));
-            table.traceable += u64::from(placed.record.is_site());
+    /// `None` if the table is damaged.
+    pub fn add_table(&mut self, id: u64, bytes: &[u8]) -> Result<Option<()>, Error> {
+        let records = sites::records(bytes).take_while(Result::is_ok).count();
+        limits::at_most(records as u64, MAX_SITE.into(), "functions in a module")?;
+        let mut table = Table::default();
+        for placed in sites::records(bytes) {
+            let Ok(placed) = placed else { return Ok(None) };
+            let (record, start) = (placed.record, placed.entry(0) as i64);
+            let function = self.intern(record.name);
+            table.sites.push(Site { function, entry_only: record.header.patch.entry_only() });
+            table.extents.push((start..start + i64::from(record.header.function_size), function));
+            table.site_count += u64::from(record.is_site());
+            if record.is_site() && record.header.kind == Kind::Plt as u8 {
+                record.write(&mut table.imports);
+            }
         }
+        table.import_names = table.imports().map(|import| import.name).collect::<HashSet<_>>().len() as u64;
         // The record of a call lies inside a function, and has no size.
         table.extents.retain(|(extent, _)| !extent.is_empty());
         table.extents.sort_by_key(|(extent, _)| extent.start);
+        let extents = table.extents.iter().map(|(extent, _)| extent.clone());
+        table.span = extents.reduce(|span, extent| span.start..span.end.max(extent.end)).unwrap_or_default();
         self.tables.insert(id, Rc::new(table));
-        Some(())
+        Ok(Some(()))
     }
 
     pub fn add_image(&mut self, id: u64, body: &[u8]) -> Option<()> {
-        let (stored, _) = trace::Image::read_from_prefix(body).ok()?;
-        let tracer = Tracer::ALL.into_iter().find(|&tracer| tracer as u32 == stored.tracer);
-        self.images.insert(id, Image { tracer, stored, modules: Vec::new() });
+        self.images.insert(id, Image::new(trace::Image::read_from_prefix(body).ok()?.0));
         Some(())
     }
 
     pub fn add_module(&mut self, body: &[u8]) -> Option<()> {
         let (stored, path) = trace::Module::read_from_prefix(body).ok()?;
-        let module = Module { path: Text(path).to_string(), stored, table: self.tables.get(&stored.table)?.clone() };
+        let module = Module { path: path.into(), stored, table: self.tables.get(&stored.table)?.clone() };
         self.images.get_mut(&stored.image)?.modules.push(module);
         Some(())
-    }
-}
-
-impl Image {
-    #[inline]
-    pub fn site(image: Option<&Self>, number: u32) -> Site {
-        let mut modules = image.into_iter().flat_map(|image| &image.modules);
-        let site =
-            modules.find_map(|module| module.table.sites.get(number.checked_sub(module.stored.first_site)? as usize));
-        site.copied().unwrap_or(Site { function: Function::UNKNOWN, entry_only: false })
-    }
-
-    /// The function that made a call with this return address, which may be just past its end.
-    pub fn caller(&self, return_address: u64) -> Option<Function> {
-        self.modules.iter().find_map(|module| {
-            let address = return_address.wrapping_sub(1).wrapping_sub(module.stored.table_address) as i64;
-            let extents = &module.table.extents;
-            let (extent, function) =
-                extents[..extents.partition_point(|(extent, _)| extent.start <= address)].last()?;
-            extent.contains(&address).then_some(*function)
-        })
     }
 }

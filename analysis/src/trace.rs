@@ -1,6 +1,8 @@
 //! Opens a trace, and sorts its chunks.
 
 use crate::Error;
+use crate::image::Image;
+use crate::limits::{self, MAX_BLOCK, MAX_CHUNKS};
 use crate::mapped::Ring;
 use crate::stream::Stream;
 use crate::symbols::Symbols;
@@ -13,9 +15,6 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::{FromBytes, IntoBytes};
-
-/// The most that one chunk of words may hold.
-pub(crate) const MAX_WORDS_CHUNK: u64 = 16 << 20;
 
 pub struct Trace {
     pub(crate) file: File,
@@ -58,18 +57,20 @@ impl Trace {
             }
         }
         trace.streams.extend(recorded.into_values().map(Stream::Recorded));
+        trace.symbols.images.values_mut().for_each(Image::index);
         Ok(trace)
     }
 
     /// `None` if the chunk makes no sense.
-    fn add(&mut self, offset: u64, chunk: &Chunk) -> io::Result<Option<()>> {
+    fn add(&mut self, offset: u64, chunk: &Chunk) -> Result<Option<()>, Error> {
+        limits::check_size(chunk)?;
         let body = || read_body(&self.file, offset, chunk);
         Ok(match chunk.kind {
             kind::FILTER => {
                 self.filter = body()?;
                 Some(())
             }
-            kind::TABLE => self.symbols.add_table(chunk.id, &body()?),
+            kind::TABLE => self.symbols.add_table(chunk.id, &body()?)?,
             kind::IMAGE => self.symbols.add_image(chunk.id, &body()?),
             kind::MODULE => self.symbols.add_module(&body()?),
             kind::RING if offset == chunk.id => {
@@ -145,6 +146,7 @@ pub(crate) fn linked_chunks(file: &File, last: u64, known: u64) -> Result<Vec<Ch
         let chunk = chunk.filter(|chunk| total + chunk.size <= len).ok_or(Error::Damaged(offset.min(len)))?;
         (offset, total) = (chunk.previous, total + chunk.size);
         chunks.push(chunk);
+        limits::at_most(chunks.len() as u64, MAX_CHUNKS, "chunks or more")?;
     }
     chunks.reverse();
     Ok(chunks)
@@ -154,12 +156,13 @@ pub(crate) fn linked_chunks(file: &File, last: u64, known: u64) -> Result<Vec<Ch
 type Placed = (u64, Chunk);
 
 /// The chunks of a recording, and where they stop if that is before `end`. Past it, a write may have been cut short.
-fn consecutive_chunks(file: &File, end: u64) -> io::Result<(Vec<Placed>, Option<u64>)> {
+fn consecutive_chunks(file: &File, end: u64) -> Result<(Vec<Placed>, Option<u64>), Error> {
     let (len, mut chunks, mut offset) = (file.metadata()?.len(), Vec::new(), HEADER_SIZE);
     while let Some(chunk) =
-        whole_chunk(file, offset, len)?.filter(|chunk| chunk.kind != kind::WORDS || chunk.size <= MAX_WORDS_CHUNK)
+        whole_chunk(file, offset, len)?.filter(|chunk| chunk.kind != kind::WORDS || chunk.size <= MAX_BLOCK)
     {
         chunks.push((offset, chunk));
+        limits::at_most(chunks.len() as u64, MAX_CHUNKS, "chunks or more")?;
         offset = (offset + CHUNK_SIZE + chunk.size).next_multiple_of(CHUNK_ALIGN);
     }
     Ok((chunks, (offset < end).then_some(offset.min(len))))

@@ -21,6 +21,7 @@ pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
         Options { all: arguments.scope.all, as_is: arguments.as_is, debug_file, libraries: &arguments.libraries };
     let (launch, mut command) = Launch::prepare(name.as_os_str(), options, |notice| say(cause(&notice))).about(name)?;
     let mut recorder = Recorder::create(output, &filter, arguments.size_limit).about(output)?;
+    recorder.module_path = elftrace_launcher::original_path;
     command.args(&arguments.command[1..]).env(FILTER_VARIABLE, recorder.address()).env_remove(OUT_VARIABLE);
     let mut child = match child::spawn(command) {
         Ok(child) => child,

@@ -43,6 +43,15 @@ pub fn folder(name: &str) -> Result<PathBuf, Refusal> {
     Ok(folder)
 }
 
+/// The path of the original, if `path` is that of a copy. Any other path is returned as it is.
+pub fn original_path(path: &[u8]) -> &[u8] {
+    let original = |at: usize| {
+        let (key, rest) = path[at..].strip_prefix(b"/elftrace/")?.split_at_checked(16)?;
+        rest.strip_prefix(b"/root").filter(|rest| rest.starts_with(b"/") && key.iter().all(u8::is_ascii_hexdigit))
+    };
+    (0..path.len()).find_map(original).unwrap_or(path)
+}
+
 /// Puts a whole file of code at `path`, by way of the folder `staging`.
 pub fn install(staging: &Path, path: &Path, bytes: &[u8]) -> Result<(), Refusal> {
     let write = || {

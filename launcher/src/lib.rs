@@ -22,6 +22,7 @@ mod program;
 mod protocol;
 
 use cache::Entry;
+pub use cache::original_path;
 use elftrace_format::filter::glob;
 use libraries::Libraries;
 use std::ffi::OsStr;

@@ -10,7 +10,7 @@ use crate::trace::{linked_chunks, read_body};
 use crate::{Error, Stop};
 use elftrace_format::ring::Tag;
 use elftrace_format::sites;
-use elftrace_format::trace::{CHUNK_SIZE, Chunk, HEADER_SIZE, Header, kind, layout};
+use elftrace_format::trace::{CHUNK_SIZE, Chunk, HEADER_SIZE, Header, Module, kind, layout};
 use output::Output;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::thread::futex;
@@ -50,6 +50,8 @@ struct Drained {
 }
 
 pub struct Recorder {
+    /// The path under which a module is saved, given the one that it was mapped from.
+    pub module_path: fn(&[u8]) -> &[u8],
     memory: File,
     shared: Mapping,
     output: Output,
@@ -73,6 +75,7 @@ impl Recorder {
         memory.write_all_at(header.as_mut_bytes(), 0)?;
         memory.write_all_at(&[chunk.as_bytes(), filter].concat(), chunk.id)?;
         Ok(Self {
+            module_path: |path| path,
             shared: Mapping::new(&memory, 0, HEADER_SIZE, true)?,
             memory,
             output: Output::create(path, size_limit)?,
@@ -132,7 +135,12 @@ impl Recorder {
                 let ring = Ring::map(&self.memory, &chunk, true)?.ok_or(Error::Damaged(chunk.id))?;
                 self.rings.push(Drained { id: chunk.id, ring, page: 1, word: 1, saved: 0, discarded: 0 });
             } else {
-                let copy = self.output.add(chunk.kind, chunk.id, &read_body(&self.memory, chunk.id, &chunk)?);
+                let mut body = read_body(&self.memory, chunk.id, &chunk)?;
+                if chunk.kind == kind::MODULE {
+                    let path = body.split_off(size_of::<Module>().min(body.len()));
+                    body.extend((self.module_path)(&path));
+                }
+                let copy = self.output.add(chunk.kind, chunk.id, &body);
                 self.counters.extend(copy.filter(|_| chunk.kind == kind::COUNTERS).map(|copy| (chunk, copy)));
             }
         }

@@ -1,5 +1,6 @@
 //! The file of a recording. It is readable at every moment, and stops growing before it does any harm.
 
+use crate::limits::MAX_CHUNKS;
 use crate::trace::has_magic;
 use crate::{Error, Stop};
 use elftrace_format::ring;
@@ -26,6 +27,7 @@ pub struct Output {
     /// The trace that was at `path`, until the program is known to have started.
     pub replaced: Option<TempPath>,
     end: u64,
+    chunks: u64,
     size_limit: u64,
     /// As it was last written.
     header: Vec<u8>,
@@ -60,6 +62,7 @@ impl Output {
             path: path.to_owned(),
             replaced,
             end: HEADER_SIZE,
+            chunks: 0,
             size_limit: size_limit.min(file_size_limit()),
             header: Vec::new(),
             stopped: None,
@@ -88,7 +91,8 @@ impl Output {
         if self.stopped.is_some() {
             return 0;
         }
-        let allowed = self.size_limit.saturating_sub(self.end + LAST_WORDS);
+        let is_full = self.chunks + LAST_WORDS >= MAX_CHUNKS;
+        let allowed = if is_full { 0 } else { self.size_limit.saturating_sub(self.end + LAST_WORDS) };
         let spare = self.spare_space().unwrap_or(u64::MAX);
         let room = allowed.min(spare).saturating_sub(CHUNK_SIZE);
         self.stopped = (room < len as u64).then_some(if allowed <= spare { Stop::SizeLimit } else { Stop::LowSpace });
@@ -97,7 +101,9 @@ impl Output {
 
     /// Appends a ring's last word, even if the recording has stopped.
     pub fn add_last(&mut self, ring: u64, word: u64) -> bool {
-        self.end + CHUNK_SIZE + 8 <= self.size_limit && self.append(kind::WORDS, ring, word.as_bytes()).is_some()
+        self.end + CHUNK_SIZE + 8 <= self.size_limit
+            && self.chunks < MAX_CHUNKS
+            && self.append(kind::WORDS, ring, word.as_bytes()).is_some()
     }
 
     /// `None` on a file system that gives no size.
@@ -126,7 +132,7 @@ impl Output {
                 }
             }
         }
-        self.end += size;
+        (self.end, self.chunks) = (self.end + size, self.chunks + 1);
         Some(offset)
     }
 

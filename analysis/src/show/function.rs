@@ -1,6 +1,7 @@
 //! The layout of the `function` tracer.
 
-use crate::decode::{Caller, Event, Task, What};
+use crate::decode::{Event, Task, What};
+use crate::image::Caller;
 use crate::{Summary, Trace};
 use std::fmt::Write;
 

@@ -1,0 +1,161 @@
+//! The modules of a process: which one a site number belongs to, and which one an address.
+//!
+//! A table keeps its site numbers however often its library is loaded. The trace says where each library has been, but
+//! not when, so an address can be in several. [`Callers`] then goes by which of them was seen running last.
+
+use crate::symbols::{Function, Site, Table};
+use elftrace_format::filter::Tracer;
+use elftrace_format::trace;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+/// The most modules that are tried for one address.
+const MAX_OVERLAP: usize = 256;
+
+/// One table at one address.
+pub struct Module {
+    pub path: Box<[u8]>,
+    pub stored: trace::Module,
+    pub table: Rc<Table>,
+}
+
+pub struct Image {
+    /// `None` for a tracer of a later release.
+    pub tracer: Option<Tracer>,
+    pub stored: trace::Image,
+    pub modules: Vec<Module>,
+    /// By first site number.
+    numbered: Vec<Numbered>,
+    /// By start.
+    placed: Vec<Placed>,
+}
+
+struct Numbered {
+    first_site: u32,
+    table: Rc<Table>,
+    /// It has been at more than one address.
+    has_moved: bool,
+}
+
+struct Placed {
+    addresses: Range<u64>,
+    /// The highest end of this module and of those before it.
+    reach: u64,
+    module: usize,
+}
+
+impl Image {
+    pub fn new(stored: trace::Image) -> Self {
+        let tracer = Tracer::ALL.into_iter().find(|&tracer| tracer as u32 == stored.tracer);
+        Self { tracer, stored, modules: Vec::new(), numbered: Vec::new(), placed: Vec::new() }
+    }
+
+    /// Once all modules are known.
+    pub fn index(&mut self) {
+        for (module, Module { stored, table, .. }) in self.modules.iter().enumerate() {
+            self.numbered.push(Numbered { first_site: stored.first_site, table: table.clone(), has_moved: false });
+            let [start, end] =
+                [table.span.start, table.span.end].map(|at| stored.table_address.wrapping_add_signed(at));
+            self.placed.push(Placed { addresses: start..end, reach: 0, module });
+        }
+        self.numbered.retain(|numbered| !numbered.table.sites.is_empty());
+        self.numbered.sort_by_key(|numbered| numbered.first_site);
+        self.numbered.dedup_by(|later, first| {
+            first.has_moved |= later.first_site == first.first_site;
+            later.first_site == first.first_site
+        });
+        self.placed.sort_by_key(|placed| placed.addresses.start);
+        self.placed.iter_mut().fold(0, |reach, placed| {
+            placed.reach = placed.addresses.end.max(reach);
+            placed.reach
+        });
+    }
+
+    #[inline]
+    fn numbered(&self, site: u32) -> Option<&Numbered> {
+        match &self.numbered[..] {
+            [only] => Some(only),
+            all => all[..all.partition_point(|numbered| numbered.first_site <= site)].last(),
+        }
+    }
+
+    #[inline]
+    pub fn site(image: Option<&Self>, number: u32) -> Site {
+        let numbered = image.and_then(|image| image.numbered(number));
+        let site = numbered.and_then(|them| them.table.sites.get(number.checked_sub(them.first_site)? as usize));
+        site.copied().unwrap_or(Site { function: Function::UNKNOWN, entry_only: false })
+    }
+
+    /// The functions that may have made a call with this return address, which can be just past their end.
+    fn callers(&self, return_address: u64) -> impl Iterator<Item = (&Module, Function)> {
+        let address = return_address.wrapping_sub(1);
+        let below = &self.placed[..self.placed.partition_point(|placed| placed.addresses.start <= address)];
+        below.iter().rev().take_while(move |placed| placed.reach > address).take(MAX_OVERLAP).filter_map(
+            move |placed| {
+                let module = &self.modules[placed.module];
+                Some((module, module.table.function_at(address.wrapping_sub(module.stored.table_address) as i64)?))
+            },
+        )
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Caller {
+    Named(Function),
+    Address(u64),
+}
+
+/// Names the callers in one ring.
+#[derive(Default)]
+pub struct Callers {
+    /// By the slot that events refer to: the caller, or the address if it depends on the time.
+    slots: Vec<Result<Caller, u64>>,
+    /// For each module that has been called, by its first site number: how recently.
+    seen: FxHashMap<u32, u64>,
+    latest: u32,
+    changes: u64,
+}
+
+impl Callers {
+    pub fn set(&mut self, image: Option<&Image>, address: u64) {
+        self.slots.resize(elftrace_format::ring::CALLER_SLOTS, Ok(Caller::Address(0)));
+        let mut functions = image.into_iter().flat_map(|image| image.callers(address)).map(|(_, function)| function);
+        let slot = address as usize % self.slots.len();
+        self.slots[slot] = match functions.next() {
+            None => Ok(Caller::Address(address)),
+            Some(first) if functions.all(|other| other == first) => Ok(Caller::Named(first)),
+            Some(_) => Err(address),
+        };
+    }
+
+    /// The caller of a call to `site`.
+    #[inline]
+    pub fn get(&mut self, image: Option<&Image>, site: u32, slot: usize) -> Caller {
+        let callee = image.and_then(|image| image.numbered(site));
+        let caller = self.slots.get(slot).copied().unwrap_or(Ok(Caller::Address(0))).unwrap_or_else(|address| {
+            image.and_then(|image| self.choose(image, address, callee)).map_or(Caller::Address(address), Caller::Named)
+        });
+        if let Some(callee) = callee.filter(|callee| callee.first_site != self.latest) {
+            (self.latest, self.changes) = (callee.first_site, self.changes + 1);
+            self.seen.insert(self.latest, self.changes);
+        }
+        caller
+    }
+
+    #[cold]
+    fn choose(&self, image: &Image, address: u64, callee: Option<&Numbered>) -> Option<Function> {
+        // The callee's module is loaded, so if it has only ever been here, no other is.
+        let fixed = callee.filter(|callee| !callee.has_moved).map(|callee| callee.first_site);
+        if let Some((_, function)) = image.callers(address).find(|(them, _)| Some(them.stored.first_site) == fixed) {
+            return Some(function);
+        }
+        // A module with sites that are off can run unseen.
+        if image.callers(address).any(|(module, _)| u64::from(module.stored.traced) < module.table.site_count) {
+            return None;
+        }
+        let seen =
+            image.callers(address).filter_map(|(them, name)| Some((self.seen.get(&them.stored.first_site)?, name)));
+        seen.max_by_key(|&(when, _)| when).map(|(_, function)| function)
+    }
+}

@@ -1,0 +1,25 @@
+//! The most that a trace may ask the reader to hold in one piece. Each is tested before any of it is read.
+
+use crate::Error;
+use elftrace_format::filter::MAX_TEXT;
+use elftrace_format::trace::{Chunk, kind};
+
+/// A block of events: a page of a ring, or a chunk of words.
+pub const MAX_BLOCK: u64 = 16 << 20;
+/// The chunks of a trace. `record` stops before it has written more.
+pub const MAX_CHUNKS: u64 = 1 << 26;
+
+pub fn at_most(count: u64, limit: u64, what: &'static str) -> Result<(), Error> {
+    if count > limit { Err(Error::TooMany { count, limit, what }) } else { Ok(()) }
+}
+
+pub fn check_size(chunk: &Chunk) -> Result<(), Error> {
+    let (limit, what) = match chunk.kind {
+        kind::FILTER => (MAX_TEXT as u64, "bytes in its filter"),
+        kind::TABLE => (1 << 30, "bytes in a site table"),
+        kind::IMAGE | kind::MODULE => (64 << 10, "bytes in the description of a process or a module"),
+        kind::COUNTERS => (MAX_BLOCK, "bytes in the counts of a thread"),
+        _ => return Ok(()),
+    };
+    at_most(chunk.size, limit, what)
+}
