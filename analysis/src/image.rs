@@ -20,6 +20,13 @@ pub struct Module {
     pub table: Rc<Table>,
 }
 
+impl Module {
+    /// As `:mod:` knows it.
+    pub fn name(&self) -> &[u8] {
+        self.path.rsplit(|&byte| byte == b'/').next().unwrap_or(&self.path)
+    }
+}
+
 pub struct Image {
     /// `None` for a tracer of a later release.
     pub tracer: Option<Tracer>,

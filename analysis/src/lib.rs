@@ -25,6 +25,7 @@ mod stream;
 mod summary;
 mod symbols;
 mod trace;
+mod unmatched;
 
 pub use record::{Recorded, Recorder};
 pub use report::{Report, Row};

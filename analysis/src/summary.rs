@@ -1,7 +1,6 @@
 //! `info`: what was traced, and what was lost.
 
 use crate::decode::{Tasks, What};
-use crate::image::Module;
 use crate::merge::Merged;
 use crate::{Error, Trace};
 use elftrace_format::filter::{Text, Tracer};
@@ -70,14 +69,10 @@ impl Trace {
         let modules = self.symbols.images.values().flat_map(|image| &image.modules);
         let distinct = modules.filter(|module| seen.insert((&module.path, module.table.site_count)));
         distinct
-            .map(|Module { path, stored, table }| ModuleSummary {
-                path: Text(path).to_string(),
-                sites: table.traceable(),
-                traced: table.traced(
-                    stored.traced.into(),
-                    &self.filter,
-                    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path),
-                ),
+            .map(|module| ModuleSummary {
+                path: Text(&module.path).to_string(),
+                sites: module.table.traceable(),
+                traced: module.table.traced(module.stored.traced.into(), &self.filter, module.name()),
             })
             .collect()
     }

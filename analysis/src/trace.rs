@@ -20,6 +20,8 @@ pub struct Trace {
     pub(crate) file: File,
     pub(crate) header: Header,
     pub(crate) symbols: Symbols,
+    /// By ID.
+    pub(crate) table_chunks: BTreeMap<u64, Placed>,
     pub(crate) streams: Vec<Stream>,
     /// What `profile` counted, by site number.
     pub(crate) counters: Vec<(Counters, Vec<u64>)>,
@@ -46,8 +48,8 @@ impl Trace {
                 None,
             ),
         };
-        let (symbols, streams, counters, filter) = Default::default();
-        let mut trace = Self { file, header, symbols, streams, counters, filter, live, damaged_at };
+        let (symbols, table_chunks, streams, counters, filter) = Default::default();
+        let mut trace = Self { file, header, symbols, table_chunks, streams, counters, filter, live, damaged_at };
         let mut recorded = BTreeMap::<u64, Vec<_>>::new();
         for (offset, chunk) in chunks {
             if chunk.kind == kind::WORDS {
@@ -70,7 +72,10 @@ impl Trace {
                 self.filter = body()?;
                 Some(())
             }
-            kind::TABLE => self.symbols.add_table(chunk.id, &body()?)?,
+            kind::TABLE => {
+                self.table_chunks.insert(chunk.id, (offset, *chunk));
+                self.symbols.add_table(chunk.id, &body()?)?
+            }
             kind::IMAGE => self.symbols.add_image(chunk.id, &body()?),
             kind::MODULE => self.symbols.add_module(&body()?),
             kind::RING if offset == chunk.id => {

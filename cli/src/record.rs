@@ -22,6 +22,11 @@ pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
     let (launch, mut command) = Launch::prepare(name.as_os_str(), options, |notice| say(cause(&notice))).about(name)?;
     let mut recorder = Recorder::create(output, &filter, arguments.size_limit).about(output)?;
     recorder.module_path = elftrace_launcher::original_path;
+    // A pattern may be meant for a library that loads later.
+    let checks_patterns = !arguments.libraries.is_empty();
+    if checks_patterns {
+        recorder.silence_unmatched();
+    }
     command.args(&arguments.command[1..]).env(FILTER_VARIABLE, recorder.address()).env_remove(OUT_VARIABLE);
     let mut child = match child::spawn(command) {
         Ok(child) => child,
@@ -47,7 +52,12 @@ pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
     let recorded = recorder.finish().about(output)?;
     announce(recorded.stopped);
     launch.finish();
-    say(closing_line(output, &recorded));
+    // The program may have removed the file.
+    let trace = Trace::open(output).ok();
+    if let Some(trace) = trace.as_ref().filter(|_| checks_patterns) {
+        trace.unmatched_patterns().iter().flatten().for_each(|warning| say(format_args!("filter: {warning}")));
+    }
+    say(closing_line(output, trace.as_ref(), &recorded));
     Ok(child::end_like(status))
 }
 
@@ -69,13 +79,11 @@ fn filter(arguments: &Record) -> Result<Vec<u8>, Failure> {
     Ok(text)
 }
 
-fn closing_line(output: &Path, recorded: &Recorded) -> String {
-    // The program may have removed the file.
-    let trace = Trace::open(output).ok();
-    let modules = trace.iter().flat_map(Trace::modules);
+fn closing_line(output: &Path, trace: Option<&Trace>, recorded: &Recorded) -> String {
+    let modules = trace.into_iter().flat_map(Trace::modules);
     let (traced, sites) =
         modules.fold((0, 0), |(traced, sites), module| (traced + module.traced, sites + module.sites));
-    let amount = match trace.as_ref().map_or(0, Trace::counted_calls) {
+    let amount = match trace.map_or(0, Trace::counted_calls) {
         0 => format!("{} events", recorded.events),
         calls => format!("{calls} calls counted"),
     };

@@ -24,6 +24,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let views = Trace::open(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref()).and_then(|trace| {
         show(&trace, None, &mut sink())?;
         show(&trace, Some(3), &mut sink())?;
+        trace.unmatched_patterns()?;
         Ok(format!("{}{}", Report::of(&trace)?, Summary::of(&trace)?))
     });
     match views {

@@ -154,14 +154,16 @@ unsafe extern "C" fn la_objsearch(name: *const c_char, caller: *const *const Lin
     .unwrap_or(name)
 }
 
-/// Gives a library that was loaded by its path the name that it would have had.
+/// Gives a library the name that it would have had, if it was loaded by its path or found in a mirror.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn la_objopen(map: *const LinkMap, _: c_long, _: *mut usize) -> c_uint {
-    // SAFETY: the name is a string. If it is our answer, the loader has allocated it, and the original fits.
+    // SAFETY: the name is a string. One that leads into the cache has been allocated, and the original is no longer.
     unsafe {
         let (state, name) = (state(), (*map).name);
-        if CStr::from_ptr(name).to_bytes_with_nul() == state.answer.bytes() {
-            name.copy_from(state.original.bytes().as_ptr().cast(), state.original.bytes().len());
+        let given = CStr::from_ptr(name).to_bytes_with_nul();
+        let original = protocol::original_path(if given == state.answer.bytes() { state.original.bytes() } else { given });
+        if original != given {
+            name.copy_from(original.as_ptr().cast(), original.len());
         }
     }
     0

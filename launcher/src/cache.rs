@@ -4,6 +4,7 @@
 //! elftrace/KEY/           for one path and one set of options; locked, shared, while its copy is in use
 //!              original   a link to that path
 //!              stamp      what the copy was made from; locked while it is checked or made
+//!              new/       the next copy, while it is written
 //!              root/      the mirror, with the copy in it
 //! ```
 
@@ -26,11 +27,12 @@ pub fn digest(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
-fn version(file: &Metadata) -> impl Hash + use<> {
-    (file.dev(), file.ino(), file.len(), file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec())
+/// Differs between files, and between the versions of one.
+pub fn version(file: &Metadata) -> u64 {
+    digest((file.dev(), file.ino(), file.len(), file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()))
 }
 
-fn cannot_write(error: io::Error) -> Refusal {
+pub fn cannot_write(error: io::Error) -> Refusal {
     Refusal::NoCache(error.to_string().split(" (os error").next().unwrap_or_default().to_owned())
 }
 
@@ -41,15 +43,6 @@ pub fn folder(name: &str) -> Result<PathBuf, Refusal> {
     let folder = base.ok_or(Refusal::NoCache("no home folder".into()))?.join("elftrace").join(name);
     DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(cannot_write)?;
     Ok(folder)
-}
-
-/// The path of the original, if `path` is that of a copy. Any other path is returned as it is.
-pub fn original_path(path: &[u8]) -> &[u8] {
-    let original = |at: usize| {
-        let (key, rest) = path[at..].strip_prefix(b"/elftrace/")?.split_at_checked(16)?;
-        rest.strip_prefix(b"/root").filter(|rest| rest.starts_with(b"/") && key.iter().all(u8::is_ascii_hexdigit))
-    };
-    (0..path.len()).find_map(original).unwrap_or(path)
 }
 
 /// Puts a whole file of code at `path`, by way of the folder `staging`.
@@ -78,7 +71,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// `original` is absolute, with no links in it.
+    /// `original` is absolute, with no links among its folders.
     pub fn open(original: PathBuf, options: impl Hash) -> Result<Self, Refusal> {
         let name = format!("{:016x}", digest((&original, options)));
         let entry = Self::at(folder(&name)?, original).map_err(cannot_write)?;
@@ -119,10 +112,14 @@ impl Entry {
             let Some(copy) = make()? else { return Ok(false) };
             self.remove_orphans();
             stamp.set_len(0).map_err(cannot_write)?;
-            install(&self.folder, &self.mirror.copy(), &copy)?;
+            // A run that was killed may have left half a copy.
+            let staging = self.folder.join("new");
+            let _ = fs::remove_dir_all(&staging);
+            fs::create_dir_all(&staging).map_err(cannot_write)?;
+            install(&staging, &self.mirror.copy(), &copy)?;
         }
         let new = [versions, if is_young { bytes } else { 0 }].map(u64::to_ne_bytes);
-        stamp.write_all_at(new.as_flattened(), 0).and_then(|()| self.mirror.refresh()).map_err(cannot_write)?;
+        stamp.write_all_at(new.as_flattened(), 0).map_err(cannot_write)?;
         Ok(true)
     }
 

@@ -22,9 +22,11 @@ mod program;
 mod protocol;
 
 use cache::Entry;
-pub use cache::original_path;
 use elftrace_format::filter::glob;
+use elftrace_rewriter::Error::Scan;
 use libraries::Libraries;
+pub use protocol::original_path;
+use recordmcount::Error::{DebugFile, WrongDebugFile};
 use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -83,7 +85,8 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Returns the command that runs `name`, which the program sees as its `argv[0]`. Fails if it cannot run at all.
+    /// Returns the command that runs `name`, which the program sees as its `argv[0]`. Fails if it cannot run at all,
+    /// or if the debug file is not its own.
     pub fn prepare(name: &OsStr, options: Options, notify: Notify) -> io::Result<(Self, Command)> {
         let path = program::find(name)?;
         program::check_runnable(&path)?;
@@ -107,12 +110,18 @@ impl Launch {
             }
             // A script may start programs that are traceable.
             if options.as_is || program::is_script(&path) {
-                return None;
+                return Ok(None);
             }
             let copy = program::check_unprivileged(&path)
-                .and_then(|()| copy::traceable(&path, options.all, options.debug_file));
-            copy.map_err(|why| notify(Notice::AsItIs(&path, why))).ok()?
-        });
+                .and_then(|()| copy::of_program(&path, options.all, options.debug_file));
+            copy.or_else(|why| match why {
+                Refusal::Rewrite(Scan(WrongDebugFile | DebugFile(_))) => Err(io::Error::other(why)),
+                _ => {
+                    notify(Notice::AsItIs(&path, why));
+                    Ok(None)
+                }
+            })
+        })?;
 
         let mut command = Command::new(program.as_ref().map_or(path, |entry| entry.mirror.copy()));
         command.arg0(name);

@@ -20,15 +20,16 @@ use std::{env, fs, thread};
 
 const AUDITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/auditor.so"));
 
-/// A file's device, inode, size and time of change.
-type Identity = (u64, u64, u64, i64, i64);
+/// Filled by the first thread to want it, while the others wait.
+type Slot = Arc<OnceLock<Option<Entry>>>;
 
 pub struct Libraries {
     /// Each with whether it has matched.
     globs: Vec<(String, AtomicBool)>,
     all: bool,
     notify: Notify,
-    copies: Mutex<HashMap<Identity, Arc<OnceLock<Option<Entry>>>>>,
+    /// By the library's place and version.
+    copies: Mutex<HashMap<(PathBuf, u64), Slot>>,
 }
 
 impl Libraries {
@@ -48,10 +49,10 @@ impl Libraries {
     /// The copy of the library at `path`. Each is made, or refused, once.
     pub fn copy_of(&self, path: &Path) -> Option<PathBuf> {
         let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-        let identity = (file.dev(), file.ino(), file.len(), file.mtime(), file.mtime_nsec());
-        let slot = self.copies.lock().ok()?.entry(identity).or_default().clone();
+        let place = copy::place(path)?;
+        let slot = self.copies.lock().ok()?.entry((place.clone(), cache::version(&file))).or_default().clone();
         let entry = slot.get_or_init(|| {
-            copy::traceable(path, self.all, None).map_err(|why| (self.notify)(Notice::AsItIs(path, why))).ok()?
+            copy::of_library(place, self.all).map_err(|why| (self.notify)(Notice::AsItIs(path, why))).ok()?
         });
         Some(entry.as_ref()?.mirror.copy())
     }

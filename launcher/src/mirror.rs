@@ -13,7 +13,7 @@ use std::{fs, io};
 
 pub struct Mirror {
     pub root: PathBuf,
-    /// Absolute, with no links in it.
+    /// Absolute, with no links among its folders.
     pub original: PathBuf,
 }
 

@@ -87,6 +87,11 @@ impl Recorder {
         })
     }
 
+    /// Keeps the program from warning of patterns that match nothing in it. See [`crate::Trace::unmatched_patterns`].
+    pub fn silence_unmatched(&self) {
+        self.shared.header().programs.store(1, Relaxed);
+    }
+
     /// The value of `ELFTRACE_FILTER` that sends a program's events here, if `ELFTRACE_OUT` is not set.
     pub fn address(&self) -> PathBuf {
         // Not our own ID: /proc may belong to another PID namespace.

@@ -53,8 +53,8 @@ fn modules_nest_under_every_filter_and_tracer() {
 #[test]
 fn any_of_the_modules_may_be_the_rewritten_ones() {
     let rows = [
-        ("--lib 'lib*er.so'", "main{ outer_call{ inner_call{ own_back } } own_back own_back }"),
-        ("--lib libinner.so", "main{ inner_call{ own_back } own_back own_back }"),
+        ("--lib 'lib*er.so'", "outer_call{ inner_call{ own_back } } own_back own_back"),
+        ("--lib libinner.so", "inner_call{ own_back } own_back own_back"),
         ("--lib libouter.so --lib libinner.so --as-is", "outer_call{ inner_call }"),
         ("--lib libouter.so --as-is", "outer_call"),
     ];
@@ -62,7 +62,8 @@ fn any_of_the_modules_may_be_the_rewritten_ones() {
         let folder = chain(flags);
         let (expected, files) = (folder.run("./chain"), folder.ok("cksum chain *.so"));
         for (options, outline) in rows {
-            let line = format!("elftrace record {options} -F main -F '*_call' -F own_back ./chain");
+            // Only `*_call` and `*_back`.
+            let line = format!("elftrace record {options} -F '*_[cb]a[lc][lk]' ./chain");
             assert_eq!(folder.recording(&line), expected, "{flags} {options}");
             assert_eq!(folder.outline(), outline, "{flags} {options}");
         }

@@ -3,6 +3,7 @@
 use crate::Folder;
 
 /// `linked` is in a/ and b/, `loaded` in a/ and in c/, where it needs a library of c/deep/ by `$ORIGIN`.
+/// A link to that one is in d/, which has a deep/ of its own.
 fn installation(link: &str) -> Folder {
     Folder::build(&format!(
         r#"mkdir -p bin a b c/deep; for folder in a b c c/deep; do echo in-$folder > $folder/data; done
@@ -10,6 +11,7 @@ fn installation(link: &str) -> Folder {
            lib linked a/liblinked.so; lib linked b/liblinked.so
            lib loaded a/libloaded.so.1.2; ln -s libloaded.so.1.2 a/libloaded.so.1; ln -s ../a/libloaded.so.1 c/alias.so
            lib loaded c/deep/libdeep.so; lib unused c/module.so -Wl,--no-as-needed,-rpath,'$ORIGIN/deep' -Lc/deep -ldeep
+           mkdir -p d/deep; ln -s ../c/module.so d; lib loaded d/deep/libdeep.so
            gcc $S/finder.c -La -llinked {link} -o bin/finder"#
     ))
 }
@@ -25,6 +27,7 @@ fn the_same_libraries_load_under_the_same_names() {
         ("", "LD_LIBRARY_PATH=a LD_PRELOAD=$PWD/b/liblinked.so", "", "--lib 'liblinked*'", "linked=1"),
         ("", "LD_LIBRARY_PATH=a", "c/module.so", "--lib module.so --lib libdeep.so", "loaded=1"),
         ("", "LD_LIBRARY_PATH=a", "$PWD/c/$(printf './%.0s' {1..200})deep/libdeep.so", "--lib libdeep.so", "loaded=1"),
+        ("", "LD_LIBRARY_PATH=a", "d/module.so", "--lib module.so --lib libdeep.so", "loaded=1"),
         // One library under three names is loaded once, as the first name has it.
         ("", "LD_LIBRARY_PATH=a", "libloaded.so.1 c/alias.so a/libloaded.so.1.2", "--lib libloaded.so.1", "loaded=3"),
         ("", "LD_LIBRARY_PATH=a", "c/alias.so libloaded.so.1", "--lib 'libl*'", "linked=1"),
@@ -36,7 +39,7 @@ fn the_same_libraries_load_under_the_same_names() {
             folder = (link, installation(link));
         }
         let (folder, command) = (&folder.1, format!("bin/finder {arguments}"));
-        let line = format!("{environment} elftrace record --as-is {globs} -F linked -F loaded {command}");
+        let line = format!("{environment} elftrace record --as-is {globs} -F 'l[io]*ed' {command}");
         assert_eq!(folder.recording(&line), folder.run(&format!("{environment} {command}")), "{line}");
         assert_eq!(folder.calls(), calls, "{line}");
     }
@@ -79,6 +82,22 @@ fn a_system_library_is_found_through_the_loaders_cache() {
         let outcome = folder.recording(&format!("elftrace record --lib {glob} -F main -F 'zlib*:mod:libz*' ./a.out"));
         assert_eq!((outcome.status, outcome.stderr.as_str(), folder.outline().as_str()), (0, "", "main{ zlibVersion }"));
         assert_eq!(folder.json("elftrace info --json")["modules"][0]["path"], real.trim());
+    }
+}
+
+#[test]
+fn a_pattern_is_checked_against_the_libraries_that_load_later() {
+    let rows = [
+        ("loaded", ""),
+        ("loaded:mod:libloaded*", ""),
+        ("loadde", "no traceable function matches 'loadde'; nearest: loaded"),
+        ("loaded:mod:libloaded.so.1", "no traced module matches 'libloaded.so.1'; nearest: libloaded.so.1.2"),
+    ];
+    let folder = installation("-Wl,-rpath,$PWD/a");
+    for (pattern, warning) in rows {
+        let line = format!("elftrace record --lib 'libloaded*' -F main -F '{pattern}' bin/finder libloaded.so.1");
+        let expected = if warning.is_empty() { String::new() } else { format!("elftrace: filter: line 2: warning: {warning}\n") };
+        assert_eq!(folder.recording(&line).stderr, expected);
     }
 }
 
