@@ -161,7 +161,8 @@ unsafe extern "C" fn la_objopen(map: *const LinkMap, _: c_long, _: *mut usize) -
     unsafe {
         let (state, name) = (state(), (*map).name);
         let given = CStr::from_ptr(name).to_bytes_with_nul();
-        let original = protocol::original_path(if given == state.answer.bytes() { state.original.bytes() } else { given });
+        let original =
+            protocol::original_path(if given == state.answer.bytes() { state.original.bytes() } else { given });
         if original != given {
             name.copy_from(original.as_ptr().cast(), original.len());
         }

@@ -42,7 +42,10 @@ fn a_copy_is_made_again_only_when_its_original_changes() {
         "gcc -O2 $S/host.c -o host; for name in aaa bbb; do gcc -O2 -shared -fPIC -DNAME=$name $S/plugin.c -o $name.so; done",
     );
     let record = |name| format!("elftrace record -o trace$n --lib '???.so' ./host 1 {name}");
-    folder.ok(&format!("for n in 1 2 3 4; do {} & done; for _ in 1 2 3 4; do wait -n || exit; done", record("aaa")));
+    folder.ok(&format!(
+        "for n in 1 2 3 4; do {} & all+=\" $!\"; done; for one in $all; do wait $one || exit; done",
+        record("aaa")
+    ));
     let first = folder.ok(COPIES);
     assert_eq!(folder.ok("for n in 1 2 3 4; do elftrace report trace$n; done | grep -c aaa_step"), "4\n");
     folder.ok(&record("aaa"));
@@ -50,7 +53,10 @@ fn a_copy_is_made_again_only_when_its_original_changes() {
 
     // The size, the inode and the time of modification stay.
     folder.ok("touch -r aaa.so then; sed s/aaa_step/aaa_stop/ aaa.so > new; cat new > aaa.so; touch -r then aaa.so");
-    assert_eq!(folder.ok(&format!("{} > /dev/null; elftrace report trace | grep -o aaa_st.p", record("aaa"))), "aaa_stop\n");
+    assert_eq!(
+        folder.ok(&format!("{} > /dev/null; elftrace report trace | grep -o aaa_st.p", record("aaa"))),
+        "aaa_stop\n"
+    );
 
     folder.ok(&format!("rm aaa.so; {}", record("bbb")));
     assert_eq!(folder.ok(&format!("{COPIES} | cut -d' ' -f1 | xargs")), "bbb.so host\n");
@@ -77,7 +83,8 @@ fn names_come_from_a_debug_file_that_is_found_or_given() {
         "gcc -O1 $S/imports.c -o full; objcopy --only-keep-debug full names; strip full -o bare
          objcopy --add-gnu-debuglink=names bare linked; gcc -O2 $S/imports.c -o other",
     );
-    for (arguments, calls) in [("./bare", ""), ("./linked", "own_pair=4"), ("--debug-file names ./bare", "own_pair=4")] {
+    for (arguments, calls) in [("./bare", ""), ("./linked", "own_pair=4"), ("--debug-file names ./bare", "own_pair=4")]
+    {
         let listed = folder.ok(&format!("elftrace sites --all {arguments}"));
         assert_eq!(listed.contains("own_pair"), !calls.is_empty(), "{arguments}");
         folder.ok(&format!("elftrace record -F own_pair {arguments}"));
@@ -110,8 +117,15 @@ fn a_wrapper_traces_what_it_starts_whether_or_not_it_can_be_copied() {
     );
     for (command, warning) in rows {
         let outcome = folder.recording(&format!("elftrace record {command}"));
-        assert_eq!((outcome.status, outcome.stderr.lines().count()), (0, usize::from(!warning.is_empty())), "{outcome:?}");
-        assert!(outcome.stderr.contains(warning) && folder.calls().contains("own_one=3 own_pair=4"), "{command} {outcome:?}");
+        assert_eq!(
+            (outcome.status, outcome.stderr.lines().count()),
+            (0, usize::from(!warning.is_empty())),
+            "{outcome:?}"
+        );
+        assert!(
+            outcome.stderr.contains(warning) && folder.calls().contains("own_one=3 own_pair=4"),
+            "{command} {outcome:?}"
+        );
     }
     let outcome = folder.recording("ulimit -f 300; elftrace record -F current_tracer=nop bash -c true");
     assert!(outcome.status == 0 && outcome.stderr.contains("cannot take a copy (File too large)"), "{outcome:?}");

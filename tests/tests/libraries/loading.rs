@@ -49,8 +49,13 @@ fn callers_are_named_when_libraries_take_each_others_places() {
             let outcome = folder.alone("current_tracer = function\nown_back\n*:mod:???.so", &command);
             assert_eq!(outcome, folder.run(&command), "{all} {order}");
             let callers = folder.callers();
-            let own = callers.split(' ').filter(|call| ["aaa_", "bbb_", "own_"].iter().any(|own| call.starts_with(own)));
-            assert_eq!(own.collect::<Vec<_>>().join(" "), names.map(round).collect::<Vec<_>>().join(" "), "{all} {order}");
+            let own =
+                callers.split(' ').filter(|call| ["aaa_", "bbb_", "own_"].iter().any(|own| call.starts_with(own)));
+            assert_eq!(
+                own.collect::<Vec<_>>().join(" "),
+                names.map(round).collect::<Vec<_>>().join(" "),
+                "{all} {order}"
+            );
         }
         // Nothing shows which of the two is there.
         folder.alone("current_tracer = function\nown_back", "./host 1 aaa bbb aaa bbb aaa bbb");
@@ -68,9 +73,18 @@ fn thousands_of_loads_leave_nothing_behind() {
         let filter = format!("-F current_tracer={tracer} -F '*_run' -F '*_step'");
         let outcome = folder.recording(&format!("elftrace record --as-is {filter} ./{program} {CYCLES} aaa bbb"));
         assert_eq!((outcome.status, &outcome.stdout), (0, &expected), "{program} {tracer}");
-        assert_eq!(folder.calls(), ["aaa_run", "aaa_step", "bbb_run", "bbb_step"].map(|name| format!("{name}={CYCLES}")).join(" "));
-        let measures = outcome.stderr.lines().filter(|line| !line.contains("no traceable function")).flat_map(|line| line.split(' '));
-        let [mappings, kib, later_mappings, later_kib] = measures.map(|number| number.parse().unwrap()).collect::<Vec<u64>>()[..] else {
+        assert_eq!(
+            folder.calls(),
+            ["aaa_run", "aaa_step", "bbb_run", "bbb_step"].map(|name| format!("{name}={CYCLES}")).join(" ")
+        );
+        let measures = outcome
+            .stderr
+            .lines()
+            .filter(|line| !line.contains("no traceable function"))
+            .flat_map(|line| line.split(' '));
+        let [mappings, kib, later_mappings, later_kib] =
+            measures.map(|number| number.parse().unwrap()).collect::<Vec<u64>>()[..]
+        else {
             panic!("{outcome:?}")
         };
         assert!(later_mappings <= mappings + 4 && later_kib <= kib + 256, "{program} {tracer}: {outcome:?}");
@@ -78,4 +92,28 @@ fn thousands_of_loads_leave_nothing_behind() {
         let size = folder.read("elftrace.data").len() as u64;
         assert!(size < 2 * 64 * CYCLES + (64 << 10), "{program} {tracer}: {size}");
     }
+}
+
+#[test]
+fn each_of_many_libraries_has_its_own_sites() {
+    let folder = plugins("", "--all");
+    let names: Vec<_> = (100..220).map(|number| number.to_string()).collect();
+    let library = folder.read("aaa.so");
+    for name in &names {
+        // `aaa_step` is only in the tables, and `aaa_run` stays for the host to find.
+        let mut copy = library.clone();
+        let places: Vec<_> = (0..copy.len()).filter(|&at| copy[at..].starts_with(b"aaa_step")).collect();
+        places.into_iter().for_each(|at| copy[at..at + 3].copy_from_slice(name.as_bytes()));
+        folder.write(&format!("{name}.so"), copy);
+    }
+    let script = "import ctypes; back = ctypes.CDLL(None).abs\n\
+                  for name in range(100, 220): [ctypes.CDLL(f'./{name}.so').aaa_run(back, 0) for _ in range(name)]";
+    folder.write("script.py", script);
+    for tracer in ["function_graph", "profile", "function"] {
+        let outcome = folder.alone(&format!("current_tracer = {tracer}\n*_step"), "/usr/bin/python3 script.py");
+        assert_eq!((outcome.status, outcome.stderr.as_str()), (0, ""), "{tracer}");
+        let expected: Vec<_> = names.iter().map(|name| format!("{name}_step={name}")).collect();
+        assert_eq!(folder.calls(), expected.join(" "), "{tracer}");
+    }
+    assert_eq!(folder.ok("elftrace show | grep -c '_step <-aaa_run$'"), format!("{}\n", (100..220).sum::<u32>()));
 }

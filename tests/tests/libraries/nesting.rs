@@ -2,7 +2,8 @@
 
 use crate::{Folder, SITES};
 
-const OWN: &str = "main\nown_*\nouter_*\ninner_*\n!*@plt\n";
+/// Not the `NAME@plt`.
+const OWN: &str = "main\nown_*\nouter_*[!t]\ninner_*[!t]\n";
 const WHOLE: &str = "main{ outer_call{ inner_call{ own_back } } outer_tail{ inner_tail{ own_back } } \
                      own_catch{ outer_guard{ inner_throw{ } outer_leave } } own_back }";
 
@@ -18,13 +19,19 @@ fn chain(flags: &str) -> Folder {
 fn modules_nest_under_every_filter_and_tracer() {
     let graphs = [
         ("", WHOLE),
-        ("set_graph_function = outer_call outer_tail", "outer_call{ inner_call{ own_back } } outer_tail{ inner_tail{ own_back } }"),
+        (
+            "set_graph_function = outer_call outer_tail",
+            "outer_call{ inner_call{ own_back } } outer_tail{ inner_tail{ own_back } }",
+        ),
         ("set_graph_function = own_catch", "own_catch{ outer_guard{ inner_throw{ } outer_leave } }"),
         ("set_graph_function = inner_call", "inner_call{ own_back }"),
         ("max_graph_depth = 2", "main{ outer_call outer_tail own_catch own_back }"),
         ("set_graph_function = outer_call\nmax_graph_depth = 2", "outer_call{ inner_call }"),
         ("!*:mod:libouter*\n!*:mod:chain", "inner_call inner_tail inner_throw{"),
-        ("set_ftrace_filter =\nown_back:mod:chain\n*_call:mod:lib*er.so", "outer_call{ inner_call{ own_back } } own_back own_back"),
+        (
+            "set_ftrace_filter =\nown_back:mod:chain\n*_call:mod:lib*er.so",
+            "outer_call{ inner_call{ own_back } } own_back own_back",
+        ),
     ];
     let counts = "inner_call=1 inner_tail=1 inner_throw=1 main=1 outer_call=1 outer_guard=1 outer_leave=1 outer_tail=1 \
                   own_back=3 own_catch=1";
@@ -38,8 +45,13 @@ fn modules_nest_under_every_filter_and_tracer() {
             assert_eq!(folder.outline(), outline, "{all} {filter}");
         }
         for tracer in ["function_graph", "profile", "function", "nop"] {
-            let (filter, counts) = (format!("{OWN}current_tracer = {tracer}"), if tracer == "nop" { "" } else { counts });
-            assert_eq!((folder.alone(&filter, "./chain"), folder.calls().as_str()), (expected.clone(), counts), "{all}");
+            let (filter, counts) =
+                (format!("{OWN}current_tracer = {tracer}"), if tracer == "nop" { "" } else { counts });
+            assert_eq!(
+                (folder.alone(&filter, "./chain"), folder.calls().as_str()),
+                (expected.clone(), counts),
+                "{all}"
+            );
             assert_eq!(folder.recording("elftrace record -f filter ./chain"), expected, "{all} {tracer}");
             assert_eq!(folder.calls(), counts, "{all} {tracer}");
             assert_eq!(folder.alone(&format!("current_tracer = {tracer}"), "./chain"), expected, "{all} {tracer}");

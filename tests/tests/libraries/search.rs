@@ -1,6 +1,7 @@
 //! `record --lib` swaps the files that the loader finds, and nothing else changes.
 
 use crate::Folder;
+use elftrace_tests::Outcome;
 
 /// `linked` is in a/ and b/, `loaded` in a/ and in c/, where it needs a library of c/deep/ by `$ORIGIN`.
 /// A link to that one is in d/, which has a deep/ of its own.
@@ -49,10 +50,13 @@ fn the_same_libraries_load_under_the_same_names() {
 fn a_copy_of_the_program_finds_libraries_and_their_data_by_origin() {
     let folder = installation("-Wl,-rpath,'$ORIGIN/../a'");
     let command = "bin/finder libloaded.so.1 '$ORIGIN/../c/module.so'";
-    let expected = folder.run(command);
+    // What a library finds by its own `$ORIGIN` is named by a path with no detours.
+    let direct = |outcome: Outcome| Outcome { stdout: outcome.stdout.replace("/bin/../", "/"), ..outcome };
+    let expected = direct(folder.run(command));
     for options in ["", "--as-is"] {
-        let line = format!("elftrace record {options} --lib 'libl*' --lib module.so --lib libdeep.so -F '!*@plt' {command}");
-        assert_eq!(folder.recording(&line), expected, "{options}");
+        let line =
+            format!("elftrace record {options} --lib 'libl*' --lib module.so --lib libdeep.so -F '!*@plt' {command}");
+        assert_eq!(direct(folder.recording(&line)), expected, "{options}");
         assert!(folder.calls().contains("linked=1 loaded=2"), "{options} {}", folder.calls());
     }
 }
@@ -76,11 +80,15 @@ fn what_it_leaves_running_loads_the_originals() {
 
 #[test]
 fn a_system_library_is_found_through_the_loaders_cache() {
-    let folder = Folder::build("echo 'char *zlibVersion(); int main() { return !zlibVersion(); }' | gcc -xc - -l:libz.so.1");
+    let folder =
+        Folder::build("echo 'char *zlibVersion(); int main() { return !zlibVersion(); }' | gcc -xc - -l:libz.so.1");
     let real = folder.ok("realpath $(gcc -print-file-name=libz.so.1)");
     for glob in ["libz.so.1", real.trim().rsplit('/').next().unwrap()] {
         let outcome = folder.recording(&format!("elftrace record --lib {glob} -F main -F 'zlib*:mod:libz*' ./a.out"));
-        assert_eq!((outcome.status, outcome.stderr.as_str(), folder.outline().as_str()), (0, "", "main{ zlibVersion }"));
+        assert_eq!(
+            (outcome.status, outcome.stderr.as_str(), folder.outline().as_str()),
+            (0, "", "main{ zlibVersion }")
+        );
         assert_eq!(folder.json("elftrace info --json")["modules"][0]["path"], real.trim());
     }
 }
@@ -90,13 +98,14 @@ fn a_pattern_is_checked_against_the_libraries_that_load_later() {
     let rows = [
         ("loaded", ""),
         ("loaded:mod:libloaded*", ""),
-        ("loadde", "no traceable function matches 'loadde'; nearest: loaded"),
+        ("loadde", "no traceable function matches 'loadde'; nearest: loaded, dladdr@plt, dlopen@plt"),
         ("loaded:mod:libloaded.so.1", "no traced module matches 'libloaded.so.1'; nearest: libloaded.so.1.2"),
     ];
     let folder = installation("-Wl,-rpath,$PWD/a");
     for (pattern, warning) in rows {
         let line = format!("elftrace record --lib 'libloaded*' -F main -F '{pattern}' bin/finder libloaded.so.1");
-        let expected = if warning.is_empty() { String::new() } else { format!("elftrace: filter: line 2: warning: {warning}\n") };
+        let expected =
+            if warning.is_empty() { String::new() } else { format!("elftrace: filter: line 2: warning: {warning}\n") };
         assert_eq!(folder.recording(&line).stderr, expected);
     }
 }
@@ -106,7 +115,11 @@ fn what_cannot_be_traced_gets_one_line() {
     let rows = [
         ("", "--lib 'libnone*'", "--lib libnone*: warning: matches no library that glibc's loader loaded"),
         ("", "--lib 'ld-linux*'", ".so.2: warning: runs as it is: the dynamic loader, which runs before"),
-        ("XDG_CACHE_HOME=$PWD/a/data", "--lib absent", "--lib: warning: libraries run as they are: the cache cannot take"),
+        (
+            "XDG_CACHE_HOME=$PWD/a/data",
+            "--lib absent",
+            "--lib: warning: libraries run as they are: the cache cannot take",
+        ),
         (
             "dd if=/dev/zero of=a/liblinked.so bs=1 seek=60 count=4 conv=notrunc status=none;",
             "--lib liblinked.so",

@@ -39,6 +39,30 @@ fn what_is_no_trace_gets_one_line() {
 }
 
 #[test]
+fn past_a_limit_a_trace_is_refused_unread() {
+    let mut record = [0; 40];
+    (record[0], record[32]) = (40, 40);
+    let too_many = record.repeat(1 << 20);
+    let rows: [(u64, u64, &[u8], &str); 5] = [
+        // kind of chunk, its size, the start of its body
+        (1, (64 << 20) + 8, &[], "67108872 bytes in its filter, and the limit is 67108864"),
+        (2, 3 << 29, &[], "1610612736 bytes in a site table, and the limit is 1073741824"),
+        (2, 40 << 20, &too_many, "1048576 functions in a module, and the limit is 1048575"),
+        (4, 1 << 20, &[], "1048576 bytes in the description of a process or a module, and the limit is 65536"),
+        (6, 1 << 30, &[], "1073741824 bytes in the counts of a thread, and the limit is 16777216"),
+    ];
+    let scratch = Scratch::default();
+    unpack(&scratch, "function.recording");
+    let header = &scratch.read("elftrace.data")[..4096];
+    for (kind, size, body, cause) in rows {
+        scratch
+            .write("elftrace.data", [header, [kind, size, 1, 0].map(u64::to_le_bytes).as_flattened(), body].concat());
+        let outcome = scratch.run(&format!("truncate -s {} elftrace.data; elftrace info", 4096 + 32 + size));
+        assert_eq!((outcome.status, outcome.stderr), (1, format!("elftrace: elftrace.data: has {cause}\n")));
+    }
+}
+
+#[test]
 fn a_cut_recording_reads_up_to_the_cut() {
     let sample = crate::Sample::build("load.c");
     sample.ok("elftrace record ./traced tick=200000 && truncate -s 2000000 elftrace.data");

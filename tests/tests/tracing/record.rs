@@ -89,7 +89,8 @@ fn killed_alone_it_lets_the_program_run_on() {
 #[test]
 fn a_plain_program_runs_from_a_cached_copy() {
     let sample = Sample::build("tree.c");
-    let (original, copies) = (sample.read("plain"), || sample.ok("find .cache -type f -name plain -printf '%f %i %T@\\n'"));
+    let (original, copies) =
+        (sample.read("plain"), || sample.ok("find .cache -type f -name plain -printf '%f %i %T@\\n'"));
     assert_eq!(sample.ok("elftrace record ./plain"), sample.ok("./plain"));
     assert_eq!(sample.graph().outline, WHOLE_TREE);
     let first = copies();
