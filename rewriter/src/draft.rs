@@ -48,6 +48,7 @@ pub struct Draft<'a> {
     loaded_end: u64,
     /// The loaded sections with contents, by address.
     by_address: Vec<usize>,
+    patches: Vec<Piece<'a>>,
     /// The first free offset and address.
     next_offset: u64,
     next_address: u64,
@@ -91,6 +92,7 @@ impl<'a> Draft<'a> {
             shift,
             loaded_end,
             by_address,
+            patches: Vec::new(),
             next_offset: loaded_end + shift,
             // `eu-elflint` takes a copy relocation that ends where a segment starts to write into that segment.
             next_address: input.end() + 1,
@@ -108,14 +110,15 @@ impl<'a> Draft<'a> {
         (self.next_address, self.ceiling) = (address + size, self.input.start());
     }
 
-    /// Overwrites the bytes that the input has at `address`.
-    pub fn patch(&mut self, address: u64, bytes: &[u8]) -> Result<(), Error> {
-        let start = |index: usize| self.input.sections[index].header.sh_addr;
-        let before = &self.by_address[..self.by_address.partition_point(|&index| start(index) <= address)];
-        let target = before.last().and_then(|&index| {
-            self.sections[index].data.to_mut().get_mut((address - start(index)) as usize..)?.get_mut(..bytes.len())
-        });
-        target.ok_or_else(|| Error::damaged("some code lies in no section"))?.copy_from_slice(bytes);
+    /// Overwrites the code that the input has at `address`. Its section, which may be huge, is not copied.
+    pub fn patch(&mut self, address: u64, bytes: Vec<u8>) -> Result<(), Error> {
+        let header = |index: usize| &self.input.sections[index].header;
+        let before = &self.by_address[..self.by_address.partition_point(|&index| header(index).sh_addr <= address)];
+        let section = before.last().map(|&index| header(index));
+        let section = section.filter(|section| address - section.sh_addr + bytes.len() as u64 <= section.sh_size);
+        let section = section.ok_or_else(|| Error::damaged("some code lies in no section"))?;
+        let offset = self.shift + section.sh_offset + (address - section.sh_addr);
+        self.patches.push(Piece { offset, bytes: bytes.into() });
         Ok(())
     }
 
@@ -275,6 +278,7 @@ impl<'a> Draft<'a> {
             pieces.extend((!data.is_empty()).then_some(Piece { offset: header.sh_offset, bytes: data }));
             sections.push(header);
         }
+        pieces.append(&mut self.patches);
         let header = object::write::elf::FileHeader { e_entry: self.entry, ..input.header };
         Ok(Plan { encoder: input.encoder, header, layout, segments: self.segments, sections, pieces })
     }

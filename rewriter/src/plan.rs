@@ -53,8 +53,8 @@ pub fn plan<'a>(
         + usize::from(adds_code && file.segment(elf::PT_GNU_EH_FRAME).is_none());
     let room = Room::find(file, arch.page_size(), added_headers, side)?;
     let mut draft = Draft::new(file, arch.page_size(), room.shift);
-    for edit in &scan.edits {
-        draft.patch(edit.address.0, &edit.bytes)?;
+    for edit in std::mem::take(&mut scan.edits) {
+        draft.patch(edit.address.0, edit.bytes)?;
     }
     room.clear(&mut draft);
     let bodies = moves.then(|| Bodies::add(&mut draft, arch, &scan)).transpose()?;
