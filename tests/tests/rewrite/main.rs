@@ -2,6 +2,7 @@
 
 mod layout;
 mod libraries;
+mod moved;
 mod profiler;
 mod refusals;
 mod sizes;

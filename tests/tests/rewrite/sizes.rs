@@ -32,7 +32,7 @@ fn the_runtime_goes_below_a_bss_of_gigabytes() {
     let cases = [
         // Flags, and options of the rewrite.
         ("-pg -mfentry", ""),
-        ("-pg -mfentry -fuse-ld=gold", ""),
+        ("-fuse-ld=gold", "--all"),
         ("-pg -mfentry -fuse-ld=lld -Wl,--image-base=0x10000000", ""),
         ("-pg -mfentry -Wl,-z,max-page-size=0x200000", ""),
     ];

@@ -1,0 +1,62 @@
+/* Single-steps functions whose first instructions change when they move, and unwinds from each instruction.
+   Prints how many steps were in moved code, and how many of those gave the wrong callers. */
+#define _GNU_SOURCE
+#include <execinfo.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+
+#define FUNCTION(name, code) \
+    void name(long); \
+    __asm__(".text; .p2align 4; .type " #name ",@function; " #name ": .cfi_startproc;" code \
+            ";.cfi_endproc; .size " #name ",.-" #name);
+#define PUSH "push %rbx; .cfi_adjust_cfa_offset 8;"
+#define POP "pop %rbx; .cfi_adjust_cfa_offset -8;"
+
+FUNCTION(pushes, PUSH PUSH "sub $24,%rsp; .cfi_adjust_cfa_offset 24; add $24,%rsp; .cfi_adjust_cfa_offset -24;" POP POP "ret")
+FUNCTION(branches, PUSH "test %edi,%edi; je 1f; inc %edi; 1:" POP "ret")
+FUNCTION(counts, "mov %edi,%ecx; jrcxz 1f;" PUSH POP "1: ret")
+FUNCTION(calls, PUSH "call pushes;" POP "ret")
+FUNCTION(imports, PUSH "xor %edi,%edi; xor %esi,%esi; call *abs@GOTPCREL(%rip); call labs@PLT;" POP "ret")
+
+enum { TRAP_FLAG = 0x100, FRAMES = 32 };
+extern char __executable_start[];
+static unsigned long moved_start, moved_size;
+static volatile int stepping, steps, broken;
+static void *in_main;
+
+static void on_step(int signal, siginfo_t *info, void *context)
+{
+    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    const unsigned char *next = (void *)registers[REG_RIP];
+    /* A trap while signals are blocked would be fatal. */
+    int blocks = next[0] == 0x0f && next[1] == 0x05 && registers[REG_RAX] == SYS_rt_sigprocmask;
+    registers[REG_EFL] = stepping && !blocks ? registers[REG_EFL] | TRAP_FLAG : registers[REG_EFL] & ~TRAP_FLAG;
+    if ((char *)next - __executable_start - moved_start >= moved_size) return;
+    void *frames[FRAMES];
+    int count = backtrace(frames, FRAMES), found = 0;
+    for (int i = 0; i < count; i++) found += frames[i] == in_main;
+    steps++;
+    broken += found != 1;
+}
+
+__attribute__((noinline)) static void run(int steps_it)
+{
+    in_main = __builtin_return_address(0);
+    stepping = steps_it;
+    raise(SIGTRAP);
+    for (long n = 0; n < 2; n++) pushes(n), branches(n), counts(n), calls(n), imports(n);
+    stepping = 0;
+}
+
+/* The arguments are the address and the size of the moved code. */
+int main(int argc, char **argv)
+{
+    sscanf(argv[1], "%lx", &moved_start), sscanf(argv[2], "%lx", &moved_size);
+    backtrace(&in_main, 1);
+    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
+    run(0);
+    run(1);
+    printf("%d %d\n", steps, broken);
+}
