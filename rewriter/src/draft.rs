@@ -17,7 +17,7 @@ use object::write::elf::{FileHeaderLayout, ProgramHeader, SectionHeader};
 
 use crate::Error;
 use crate::elf::Elf;
-use crate::write::{Piece, Plan};
+use crate::write::{Piece, Plan, Run};
 
 /// What a section's name starts with once another has taken its place.
 const RETIRED: &str = ".elftrace.old";
@@ -48,7 +48,7 @@ pub struct Draft<'a> {
     loaded_end: u64,
     /// The loaded sections with contents, by address.
     by_address: Vec<usize>,
-    patches: Vec<Piece<'a>>,
+    patches: Vec<Piece>,
     /// The first free offset and address.
     next_offset: u64,
     next_address: u64,
@@ -118,7 +118,7 @@ impl<'a> Draft<'a> {
         let section = section.filter(|section| address - section.sh_addr + bytes.len() as u64 <= section.sh_size);
         let section = section.ok_or_else(|| Error::damaged("some code lies in no section"))?;
         let offset = self.shift + section.sh_offset + (address - section.sh_addr);
-        self.patches.push(Piece { offset, bytes: bytes.into() });
+        self.patches.push(Piece { offset, bytes });
         Ok(())
     }
 
@@ -228,7 +228,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Places what is not loaded, which settles every offset.
-    pub fn finish(mut self) -> Result<Plan<'a>, Error> {
+    pub fn finish(mut self) -> Result<Plan, Error> {
         let input = self.input;
         if self.next_address > self.ceiling {
             return Err(Error::NoRoomBelow);
@@ -238,11 +238,8 @@ impl<'a> Draft<'a> {
             return Err(Error::Unsupported("its symbol or section names are in a loaded section"));
         }
         let (unloaded, appended) = self.unloaded_part(&grown);
-        let piece = |offset, range: Range<u64>| Piece {
-            offset,
-            bytes: input.data[range.start as usize..range.end as usize].into(),
-        };
-        let mut pieces = vec![piece(self.shift + self.cleared, self.cleared.min(self.loaded_end)..self.loaded_end)];
+        let cleared = self.cleared.min(self.loaded_end);
+        let loaded = Run { from: cleared..self.loaded_end, to: self.shift + cleared };
 
         let alignment = |header: &SectionHeader| header.sh_addralign.clamp(1, self.page_size);
         let is_moved = |&index: &usize| {
@@ -256,7 +253,7 @@ impl<'a> Draft<'a> {
             self.sections[index].header.sh_offset = input.sections[index].header.sh_offset.min(unloaded.end) + distance;
         }
         let mut end = unloaded.end + distance;
-        pieces.push(piece(unloaded.start + distance, unloaded));
+        let unloaded = Run { to: unloaded.start + distance, from: unloaded };
 
         for index in grown {
             let Section { header, data } = &mut self.sections[index];
@@ -271,16 +268,23 @@ impl<'a> Draft<'a> {
             section_num: self.sections.len() as u32,
             shstrtab_index: input.layout.shstrtab_index,
         };
-        pieces.push(piece(section_table(input, &layout).end, appended));
+        let runs = [loaded, unloaded, Run { from: appended, to: section_table(input, &layout).end }];
 
-        let mut sections = Vec::new();
-        for Section { header, data } in self.sections {
-            pieces.extend((!data.is_empty()).then_some(Piece { offset: header.sh_offset, bytes: data }));
+        let (mut sections, mut pieces) = (Vec::new(), Vec::new());
+        for (index, Section { header, data }) in self.sections.into_iter().enumerate() {
+            let is_carried = |linked: Range<u64>| {
+                let holds = |run: &&Run| run.from.start <= linked.start && linked.end <= run.from.end;
+                runs.iter().filter(holds).any(|run| run.to + (linked.start - run.from.start) == header.sh_offset)
+            };
+            let linked = input.sections.get(index).filter(|_| matches!(data, Cow::Borrowed(_)));
+            if !data.is_empty() && !linked.is_some_and(|linked| is_carried(linked.file_range())) {
+                pieces.push(Piece { offset: header.sh_offset, bytes: data.into_owned() });
+            }
             sections.push(header);
         }
         pieces.append(&mut self.patches);
         let header = object::write::elf::FileHeader { e_entry: self.entry, ..input.header };
-        Ok(Plan { encoder: input.encoder, header, layout, segments: self.segments, sections, pieces })
+        Ok(Plan { encoder: input.encoder, header, layout, segments: self.segments, sections, runs, pieces })
     }
 
     /// What follows the loaded part of the input: the range that is still needed, and the data after the ELF contents.

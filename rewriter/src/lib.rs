@@ -31,12 +31,16 @@ mod symbols;
 mod unwind;
 mod write;
 
+use std::borrow::Cow;
+
 use object::elf::{ET_DYN, ET_EXEC, ET_REL, SHT_NOBITS};
 use recordmcount::Options;
 
+use crate::arch::Arch;
 use crate::counts::Counts;
 use crate::elf::Elf;
 pub use crate::error::Error;
+use crate::write::Plan;
 
 /// The runtime as one relocatable object, for programs that are linked with it.
 pub const LINKED_RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/elftrace-rt.o"));
@@ -63,40 +67,49 @@ pub fn rewrite(input: &[u8]) -> Result<Rewritten, Error> {
 
 /// Rewrites the program or shared library in `input`. The result depends on nothing but the arguments.
 pub fn rewrite_with(input: &[u8], options: Options) -> Result<Rewritten, Error> {
-    let file = Elf::parse(input)?;
+    rewrite_either(input.into(), options)
+}
+
+/// The same as [`rewrite_with`], but the output takes over the input's memory, which matters for a large file.
+pub fn rewrite_owned(input: Vec<u8>, options: Options) -> Result<Rewritten, Error> {
+    rewrite_either(input.into(), options)
+}
+
+fn rewrite_either(input: Cow<[u8]>, options: Options) -> Result<Rewritten, Error> {
+    let file = Elf::parse(&input)?;
     let arch = arch::of(&file)?;
-    require_linked(&file)?;
-    let present = runtime::find(&file)?;
-    let finish = |bytes: Option<Vec<u8>>, Counts { traceable, functions, skipped, imports, .. }| {
-        let changed = bytes.is_some();
-        Ok(Rewritten {
-            bytes: bytes.unwrap_or_else(|| input.to_vec()),
-            traceable,
-            functions,
-            skipped,
-            imports,
-            changed,
-        })
-    };
+    let (plan, Counts { traceable, functions, skipped, imports, sites }) = decide(&file, arch, options)?;
+    let (mut bytes, changed) = (input.into_owned(), plan.is_some());
+    if let Some(plan) = plan {
+        bytes = write::write(plan, bytes)?;
+        check::check(&bytes, arch.page_size(), sites)?;
+    }
+    Ok(Rewritten { bytes, traceable, functions, skipped, imports, changed })
+}
+
+/// There is no plan for a file that needs nothing.
+fn decide(file: &Elf, arch: &dyn Arch, options: Options) -> Result<(Option<Plan>, Counts), Error> {
+    require_linked(file)?;
+    let present = runtime::find(file)?;
     if let Some(runtime) = present.filter(|runtime| runtime.is_configured()) {
-        let (_, table) = runtime.table(&file)?;
-        if options.all && file.section(moved::SECTION).is_none() && has_more_sites(&file, options)? {
+        let (_, table) = runtime.table(file)?;
+        if options.all && file.section(moved::SECTION).is_none() && has_more_sites(file, options)? {
             return Err(Error::RewrittenWithoutAll);
         }
-        return finish(None, Counts::of_table(table));
+        return Ok((None, Counts::of_table(table)));
     }
     if !file.is_program() {
-        library::refuse_loader(&file)?;
+        library::refuse_loader(file)?;
     }
     // A linked runtime may need nothing added, and starts itself.
     if present.is_none() {
-        library::refuse_musl(&file)?;
-        limits::check_file(&file)?;
+        library::refuse_musl(file)?;
+        limits::check_file(file)?;
     }
 
-    let mut scan = recordmcount::scan_with(input, options)?;
+    let mut scan = recordmcount::scan_with(file.data, options)?;
     limits::check_records(scan.functions.len())?;
-    profiler::disarm(&file, arch, &mut scan)?;
+    profiler::disarm(file, arch, &mut scan)?;
     let counts = Counts::of_scan(&scan);
     match (counts.sites, counts.skipped, options.all) {
         (0, 0, false) => return Err(Error::NoSites),
@@ -104,10 +117,7 @@ pub fn rewrite_with(input: &[u8], options: Options) -> Result<Rewritten, Error> 
         (0, ..) => return Err(Error::NoUsableSite),
         _ => {}
     }
-    let Some(plan) = plan::plan(&file, arch, scan, present)? else { return finish(None, counts) };
-    let bytes = write::write(plan)?;
-    check::check(&bytes, arch.page_size(), counts.sites)?;
-    finish(Some(bytes), counts)
+    Ok((plan::plan(file, arch, scan, present)?, counts))
 }
 
 fn require_linked(file: &Elf) -> Result<(), Error> {

@@ -31,12 +31,7 @@ const MCOUNT_LOC: &str = "__mcount_loc";
 
 /// Plans the rewrite of `file`, with the runtime that was `linked` into it or else with our own.
 /// Returns `None` if the link left nothing to do.
-pub fn plan<'a>(
-    file: &'a Elf<'a>,
-    arch: &dyn Arch,
-    mut scan: Scan,
-    linked: Option<Found>,
-) -> Result<Option<Plan<'a>>, Error> {
+pub fn plan(file: &Elf, arch: &dyn Arch, mut scan: Scan, linked: Option<Found>) -> Result<Option<Plan>, Error> {
     scan.edits.retain(|edit| !file.bytes_at(edit.address.0).is_some_and(|code| code.starts_with(&edit.bytes)));
     if linked.is_some() && scan.edits.is_empty() && lists_every_site(file, &scan) {
         return Ok(None);

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use elftrace_rewriter::{Error, LINKED_RUNTIME, is_traceable, rewrite};
+use elftrace_rewriter::{Error, LINKED_RUNTIME, is_traceable, rewrite, rewrite_owned};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -26,6 +26,8 @@ fn a_rewrite_counts_its_sites_and_makes_the_program_traceable() {
         assert_eq!((first.traceable, first.skipped, first.changed), (3, 0, true), "{arguments}");
         assert!(first.functions > first.traceable, "{arguments}");
         assert_eq!((is_traceable(&input), is_traceable(&first.bytes)), (false, true), "{arguments}");
+
+        assert!(rewrite_owned(input, Default::default()).unwrap() == first, "{arguments}");
 
         let second = rewrite(&first.bytes).unwrap();
         assert_eq!((second.traceable, second.changed), (3, false), "{arguments}");

@@ -1,11 +1,11 @@
 /* Single-steps functions whose first instructions change when they move, and unwinds from each instruction.
    Prints how many steps were in moved code, and how many of those gave the wrong callers. */
 #define _GNU_SOURCE
-#include <execinfo.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
+#include <unwind.h>
 
 #define FUNCTION(name, code) \
     void name(long); \
@@ -20,11 +20,17 @@ FUNCTION(counts, "mov %edi,%ecx; jrcxz 1f;" PUSH POP "1: ret")
 FUNCTION(calls, PUSH "call pushes;" POP "ret")
 FUNCTION(imports, PUSH "xor %edi,%edi; xor %esi,%esi; call *abs@GOTPCREL(%rip); call labs@PLT;" POP "ret")
 
-enum { TRAP_FLAG = 0x100, FRAMES = 32 };
+enum { TRAP_FLAG = 0x100 };
 extern char __executable_start[];
 static unsigned long moved_start, moved_size;
 static volatile int stepping, steps, broken;
 static void *in_main;
+
+static _Unwind_Reason_Code look_for_main(struct _Unwind_Context *frame, void *found)
+{
+    *(int *)found += (void *)_Unwind_GetIP(frame) == in_main;
+    return _URC_NO_REASON;
+}
 
 static void on_step(int signal, siginfo_t *info, void *context)
 {
@@ -34,9 +40,8 @@ static void on_step(int signal, siginfo_t *info, void *context)
     int blocks = next[0] == 0x0f && next[1] == 0x05 && registers[REG_RAX] == SYS_rt_sigprocmask;
     registers[REG_EFL] = stepping && !blocks ? registers[REG_EFL] | TRAP_FLAG : registers[REG_EFL] & ~TRAP_FLAG;
     if ((char *)next - __executable_start - moved_start >= moved_size) return;
-    void *frames[FRAMES];
-    int count = backtrace(frames, FRAMES), found = 0;
-    for (int i = 0; i < count; i++) found += frames[i] == in_main;
+    int found = 0;
+    _Unwind_Backtrace(look_for_main, &found);
     steps++;
     broken += found != 1;
 }
@@ -54,7 +59,6 @@ __attribute__((noinline)) static void run(int steps_it)
 int main(int argc, char **argv)
 {
     sscanf(argv[1], "%lx", &moved_start), sscanf(argv[2], "%lx", &moved_size);
-    backtrace(&in_main, 1);
     sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO}, NULL);
     run(0);
     run(1);

@@ -92,3 +92,12 @@ fn a_library_goes_through_other_tools() {
     assert_traces(&pair, "new", "'-DFLAGS=RTLD_NOW|RTLD_DEEPBIND|RTLD_GLOBAL'");
     pair.ok("cp old again && elftrace rewrite again && cmp new again && elftrace rewrite again && cmp new again");
 }
+
+#[test]
+fn a_file_that_is_both_library_and_program_stays_both() {
+    let pair = Pair::with_options("cp /lib/x86_64-linux-gnu/libc.so.6 old", "--all");
+    assert_sound(&pair);
+    assert_eq!(pair.ok("./new"), pair.ok("./old"));
+    pair.ok("mv new libc.so.6 && g++ -O1 $ROOT/testdata/rewrite/throw.cc -Wl,-rpath,'$ORIGIN' -o old");
+    pair.assert_traces("old", "__libc_start_main", 1);
+}

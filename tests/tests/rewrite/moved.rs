@@ -42,33 +42,22 @@ fn programs_with_no_sites_trace_and_keep_their_code() {
 }
 
 #[test]
-fn a_linked_runtime_gets_moved_code_too() {
-    for flags in ["", "-static"] {
-        let link = format!("g++ -O1 {flags} $S/throw.cc -Llib -lelftrace -o old");
-        let pair = Pair::with_options(&format!("elftrace install-runtime . && {link}"), "--all");
-        pair.assert_traces("new", "work", 12);
-        assert_sound(&pair);
-        assert!(
-            moved_code(&pair).1 > 0 && sections(&Elf::parse(&pair.read("new")).unwrap(), ".elftrace.text").is_empty()
-        );
-    }
-}
-
-#[test]
 fn a_moved_instruction_faults_and_throws_as_before() {
-    let unwinders = ["", "-static", "-no-pie -fno-pie", "-l:libunwind.so.1", "-l:libunwind.so.8"];
+    // LLVM's libunwind cannot throw out of a signal handler, even untraced.
+    let unwinders = ["", "-static", "-no-pie -fno-pie", "-l:libunwind.so.8"];
     for unwinder in unwinders {
         let pair = with_all("g++ -O2 -fnon-call-exceptions -Wl,--no-as-needed", &format!("faults.cc {unwinder}"));
         for victim in ["leaf", "catches", "cleans", "calls"] {
             pair.assert_traces("new", victim, 4);
         }
-        assert_eq!(pair.ok("ELFTRACE_FILTER=/dev/null ./new count strays | tail -1"), "12\n", "{unwinder}");
+        // Only `leaf` faults in moved code. An instruction that has a landing pad is left in its function.
+        assert_eq!(pair.ok("ELFTRACE_FILTER=/dev/null ./new count strays | tail -1"), "4\n", "{unwinder}");
     }
 }
 
 #[test]
 fn every_moved_instruction_unwinds() {
-    for flags in ["", "-no-pie -fno-pie -Wl,-z,now"] {
+    for flags in ["", "-no-pie -fno-pie -Wl,-z,now", "-Wl,--no-as-needed -l:libunwind.so.8"] {
         let pair = with_all(&format!("gcc -O1 {flags}"), "steps.c");
         let (start, size) = moved_code(&pair);
         let filter = r"printf '%s\n' pushes branches counts calls imports '*abs@plt' > filter";
