@@ -36,7 +36,7 @@ impl<'a> Tally<'a> {
 
 impl fmt::Display for Tally<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(out, "{:32}{:>7}{:>7}{:>12}{:>16}", "", "tried", "same", "sites on", "events")?;
+        writeln!(out, "{:32}{:>7}{:>7}{:>16}", "", "tried", "same", "events")?;
         for (kind, title) in [
             (Kind::Job, "Programs, with a job"),
             (Kind::Usage, "Programs, --version and --help"),
@@ -44,8 +44,8 @@ impl fmt::Display for Tally<'_> {
             (Kind::PythonTest, "Parts of CPython's test suite"),
         ] {
             let (tried, same) = (self.of(kind).count(), self.same(kind).count());
-            let (sites, events) = self.same(kind).fold((0, 0), |sum, one| (sum.0 + one.sites, sum.1 + one.events));
-            writeln!(out, "{title:32}{tried:>7}{same:>7}{sites:>12}{events:>16}")?;
+            let events: u64 = self.same(kind).map(|traced| traced.events).sum();
+            writeln!(out, "{title:32}{tried:>7}{same:>7}{events:>16}")?;
         }
         for (trial, verdict) in self.verdicts.iter().filter(|(_, verdict)| !matches!(verdict, Verdict::Same(_))) {
             writeln!(out, "{}: {verdict}", trial.name)?;
