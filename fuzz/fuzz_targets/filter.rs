@@ -8,7 +8,7 @@ use elftrace_format::sites::{Header, Kind, Record};
 const NAMES: [&[u8]; 5] = [b"main", b"ns::V<int>::operator[]", b"malloc@plt", b"<[T] as A>::f", b""];
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
-    let lines = 1..=text.split(|&byte| byte == b'\n').count() as u32;
+    let lines = 1..=text.split(|&byte| matches!(byte, b'\n' | b'\r')).count() as u32;
     let settings = match Settings::read(text) {
         Ok(settings) => settings,
         Err(error) => return assert!(lines.contains(&error.line) && error.to_string().lines().count() == 1),

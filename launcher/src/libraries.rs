@@ -19,6 +19,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::{env, fs, thread};
 
 const AUDITOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/auditor.so"));
+const MAX_AUDITOR_PATH: usize = 254;
 
 /// Filled by the first thread to want it, while the others wait.
 type Slot = Arc<OnceLock<Option<Entry>>>;
@@ -61,8 +62,10 @@ impl Libraries {
     pub fn serve(self: &Arc<Self>, command: &mut Command, known: &[PathBuf]) -> Result<(), Refusal> {
         let folder = cache::folder("auditors")?;
         let auditor = folder.join(format!("{:016x}.so", cache::digest(AUDITOR)));
-        if auditor.as_os_str().as_bytes().contains(&b':') {
-            return Err(Refusal::NoCache("its path has a colon".into()));
+        // The loader would split or expand such a path, or pass over it.
+        let path = auditor.as_os_str().as_bytes();
+        if path.len() > MAX_AUDITOR_PATH || path.iter().any(|byte| b":$".contains(byte)) {
+            return Err(Refusal::NoCache("its path is too long for LD_AUDIT, or has a ':' or a '$'".into()));
         }
         if !auditor.is_file() {
             cache::install(&folder, &auditor, AUDITOR)?;

@@ -114,6 +114,9 @@ fn a_pattern_is_checked_against_the_libraries_that_load_later() {
 fn what_cannot_be_traced_gets_one_line() {
     let rows = [
         ("", "--lib 'libnone*'", "--lib libnone*: warning: matches no library that glibc's loader loaded"),
+        ("XDG_CACHE_HOME=$PWD/a:b", "--lib 'liblinked*'", "or has a ':' or a '$'"),
+        ("XDG_CACHE_HOME=$PWD/'$LIB'", "--lib 'liblinked*'", "or has a ':' or a '$'"),
+        ("XDG_CACHE_HOME=$PWD/$(printf %0220d)", "--lib 'liblinked*'", "its path is too long for LD_AUDIT"),
         ("", "--lib 'ld-linux*'", ".so.2: warning: runs as it is: the dynamic loader, which runs before"),
         (
             "XDG_CACHE_HOME=$PWD/a/data",
