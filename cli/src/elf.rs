@@ -85,7 +85,7 @@ pub fn rewrite(file: &Path, scope: &Scope, output: &Path) -> Result<(), Failure>
     let (input, metadata) = read(file)?;
     let debug = read_debug_file(file, &input, scope)?;
     let options = Options { all: scope.all, debug: debug.as_deref() };
-    let rewritten = elftrace_rewriter::rewrite_with(&input, options).about(file)?;
+    let rewritten = elftrace_rewriter::rewrite_owned(input, options).about(file)?;
     let writes = rewritten.changed || output != file;
     if writes {
         recordmcount::replace_file(output, &rewritten.bytes, &metadata).about(output)?;

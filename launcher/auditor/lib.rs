@@ -63,8 +63,9 @@ static mut STATE: State = State {
 /// # Safety
 /// Only once in each call from the loader.
 unsafe fn state() -> &'static mut State {
+    let state = &raw mut STATE;
     // SAFETY: those calls never overlap.
-    unsafe { &mut *&raw mut STATE }
+    unsafe { &mut *state }
 }
 
 impl Files {
