@@ -116,7 +116,8 @@ pub unsafe extern "C" fn from_entry_point(stack: *mut usize) {
 pub unsafe extern "C" fn from_initializer(count: i32, arguments: *const usize, environment: *mut *const c_char) {
     let descriptor = arch::descriptor();
     let elf_header = (&raw const *descriptor as usize).wrapping_add_signed(descriptor.elf_header as isize);
-    if !arguments.is_null() {
+    // musl passes nothing. The rewriter refuses its libraries, but cannot tell one that needs no libc at all.
+    if !arch::is_musl() && !arguments.is_null() {
         // SAFETY: glibc keeps the kernel's `argv` for this, also for a library that is loaded later.
         let auxiliary = |key| unsafe { auxiliary_value(count as usize, arguments, key) };
         launch(Environment(environment), &auxiliary, Some((elf_header, &[])));

@@ -107,6 +107,14 @@ pub fn find_tid_offset(tid: u32) -> Result<Option<usize>, UnknownLibc> {
     if unset { Ok(None) } else { Err(UnknownLibc) }
 }
 
+/// Tells, with no system call, which libc has set up the thread block.
+#[cfg(not(any(linked, test)))]
+pub fn is_musl() -> bool {
+    // musl has the thread ID and `errno` there, and glibc 64 random bits.
+    // SAFETY: both blocks are longer than that.
+    unsafe { read_thread_block(0x30) as usize <= crate::thread::TID_MASK && read_thread_block(0x34) < 4096 }
+}
+
 /// # Safety
 /// The thread block reaches past `offset`.
 pub unsafe fn read_thread_block(offset: usize) -> u32 {
