@@ -76,9 +76,13 @@ pub enum Skip {
     NoCaller,
     #[error("not entered by a call: at {from:#x} the return address is not on top of the stack")]
     InFrame { from: LinkAddr },
-    #[error("may be data: it has no unwind information, nothing calls it, and it does not read as code")]
+    #[error("may be data: it has no unwind information, and neither a call nor its bytes show it to be code")]
     NotCode,
-    #[error("{have} bytes long with no padding to spare, and a jump needs {need}")]
+    #[error("it starts gprof's profiler, and rewriting turns it off")]
+    Profiler,
+    #[error("left out when the file was rewritten")]
+    LeftOut,
+    #[error("too short: it has {have} of the {need} bytes that a jump needs, and no padding to spare")]
     TooShort { have: u8, need: u8 },
     #[error("its entry is the head of a loop, which the branch at {from:#x} closes")]
     LoopAtEntry { from: LinkAddr },

@@ -52,7 +52,11 @@ pub struct Habits {
     pub ending: Ending,
     /// It reads as code: every instruction is valid, and one leaves.
     pub is_plausible: bool,
+    /// A 32-bit distance in it leads to somewhere in the file, which is rarely so by chance.
+    pub has_far_reference: bool,
     pub has_computed_jump: bool,
+    /// It keeps data below the stack pointer.
+    pub uses_red_zone: bool,
     pub may_return: bool,
     /// It may return with the flags that it was given.
     pub may_keep_flags: bool,

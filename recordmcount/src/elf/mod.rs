@@ -20,6 +20,7 @@ pub struct Elf<'a> {
     pub sections: Vec<Section<'a>>,
     /// The sections that have bytes in memory, sorted by address.
     loaded: Vec<usize>,
+    extent: std::ops::Range<u64>,
     /// The section that holds the sections' names.
     pub names_section: usize,
     pub symbols: Vec<Symbol<'a>>,
@@ -81,6 +82,11 @@ impl<'a> Elf<'a> {
         let after = self.loaded.partition_point(|&index| self.sections[index].address <= address);
         let section = self.loaded[..after].last().map(|&index| &self.sections[index]);
         section.and_then(|s| s.data.get(usize::try_from(address - s.address).ok()?..)).unwrap_or_default()
+    }
+
+    /// Whether `address` is between the first loaded byte and the last.
+    pub fn is_loaded(&self, address: u64) -> bool {
+        self.extent.contains(&address)
     }
 
     /// Whether it runs only at the addresses that it was linked for.

@@ -75,7 +75,9 @@ fn parse<H: FileHeader<Endian = Endianness>>(data: &[u8]) -> Result<Elf<'_>, Err
     let is_loaded = |&index: &usize| sections[index].has(elf::SHF_ALLOC) && !sections[index].data.is_empty();
     let mut loaded: Vec<_> = (0..sections.len()).filter(is_loaded).collect();
     loaded.sort_by_key(|&index| sections[index].address);
+    let ends = sections.iter().filter(|s| s.has(elf::SHF_ALLOC)).map(|s| s.address.saturating_add(s.size));
     Ok(Elf {
+        extent: loaded.first().map_or(0, |&first| sections[first].address)..ends.max().unwrap_or(0),
         loaded,
         encoding: Encoding { endian, word: size_of::<H::Word>() },
         header: object::write::elf::FileHeader::from_raw(endian, header),

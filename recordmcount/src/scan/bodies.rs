@@ -10,6 +10,8 @@ use super::{Image, unwind};
 use crate::elf::Symbol;
 use crate::{LinkAddr, names};
 
+/// Of gcc's unlikely code, and of clang's `-fbasic-block-sections`.
+const PART_SUFFIXES: [&[u8]; 3] = [b"cold", b"__part", b"eh"];
 /// With its address, the name of a function that has none.
 const UNNAMED: &str = "sub_";
 
@@ -46,8 +48,13 @@ impl Body<'_> {
 
     /// Whether it is the unlikely part of another function, which jumps to it.
     pub fn is_cold_part(&self) -> bool {
-        let is_cold = |name: &[u8]| name.split(|&byte| byte == b'.').skip(1).any(|part| part == b"cold");
-        self.symbols.iter().map(|symbol| symbol.name).chain(self.record.map(|record| record.name)).any(is_cold)
+        let is_cold = |name: &[u8]| name.split(|&byte| byte == b'.').skip(1).any(|part| PART_SUFFIXES.contains(&part));
+        self.names_as_stored().any(is_cold)
+    }
+
+    /// Those of its symbols, and of its record.
+    pub fn names_as_stored(&self) -> impl Iterator<Item = &[u8]> {
+        self.symbols.iter().map(|symbol| symbol.name).chain(self.record.map(|record| record.name))
     }
 
     /// Whether a symbol names it, or did when the file was rewritten.

@@ -3,17 +3,19 @@
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
-use recordmcount::{Calls, Error};
+use recordmcount::{Calls, Error, Options};
 
 use crate::{SAMPLES, sample};
 
-/// The samples, and the objects among them with our tables in.
+/// The samples, the objects among them with our tables in, and a program with much for `all` to look at.
 fn inputs() -> &'static [Vec<u8>] {
     static INPUTS: std::sync::OnceLock<Vec<Vec<u8>>> = std::sync::OnceLock::new();
     INPUTS.get_or_init(|| {
         let plain = SAMPLES.map(sample);
         let recorded = plain.iter().filter_map(|file| recordmcount::record(file, Calls::Keep).ok()?.output);
-        recorded.chain(plain.clone()).collect()
+        let scratch = elftrace_tests::Scratch::default();
+        scratch.ok(&format!("gcc -no-pie -Wl,-z,noseparate-code {} -o out", crate::all::HAZARDS));
+        recorded.chain(plain.clone()).chain(std::iter::repeat_n(scratch.read("out"), 4)).collect()
     })
 }
 
@@ -23,6 +25,15 @@ fn assert_one_line(error: &Error) {
 }
 
 fn check(file: &[u8]) {
+    match recordmcount::scan_with(file, Options { all: true, debug: None }) {
+        Ok(scan) => {
+            assert!(scan.functions.is_sorted_by(|a, b| a.address < b.address));
+            for moved in scan.functions.iter().filter_map(|function| function.site.as_ref().ok()?.moved.as_ref()) {
+                assert!(moved.steps().all(|step| (step.offset as usize) < moved.size()));
+            }
+        }
+        Err(error) => assert_one_line(&error),
+    }
     match recordmcount::scan(file) {
         Ok(scan) => {
             assert!(scan.functions.is_sorted_by(|a, b| a.address < b.address));

@@ -1,6 +1,8 @@
 //! Tests of the library. Those of the program are in the workspace's `tests` folder.
 
+mod all;
 mod bad_input;
+mod coverage;
 mod golden;
 mod linked;
 mod shapes;

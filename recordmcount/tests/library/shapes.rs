@@ -20,12 +20,13 @@ fn functions_that_need_their_return_address_are_entry_only() {
         "gcc -fpatchable-function-entry=5 -mfunction-return=thunk-inline -static",
         "clang -pg -c -ffunction-sections",
         "clang -fpatchable-function-entry=5",
+        "clang -fpatchable-function-entry=5 -mspeculative-load-hardening",
     ];
     let scratch = Scratch::default();
     for compile in cases {
         let scan = build(&scratch, &format!("{compile} -O2 {PROGRAMS}/return_address.c -o out"));
         let names = scan.functions.iter().map(|function| function.name.as_str());
-        let expected: Vec<_> = names.filter(|name| name.starts_with("needs_") && !name.ends_with(".cold")).collect();
+        let expected: Vec<_> = names.filter(|name| name.starts_with("needs_") && !name.contains('.')).collect();
         assert_eq!(expected.len(), 10, "{compile}");
         assert_eq!(entry_only(&scan), expected, "{compile}");
     }

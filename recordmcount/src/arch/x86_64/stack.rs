@@ -12,8 +12,9 @@ use crate::arch::ReturnAddressUse;
 use crate::scan::Callee;
 
 const WORD: i32 = 8;
-/// Keeps the work linear, should many functions jump into one that is huge.
-const MAX_COLD_PART: usize = 64 << 10;
+/// Bytes. With the next, it keeps the work linear, should many functions jump into one that is huge.
+const MAX_OTHER_PARTS: usize = 64 << 10;
+const MAX_PARTS: usize = 256;
 const KEPT_BY_CALLS: [Register; 7] =
     [Register::RSP, Register::RBP, Register::RBX, Register::R12, Register::R13, Register::R14, Register::R15];
 const ARGUMENTS: [Register; 6] =
@@ -37,16 +38,20 @@ pub fn return_address_use(listing: &Listing) -> ReturnAddressUse {
     usage.ends_in_frame = at_end.is_some_and(|pointers| pointers.depth() != 0);
     usage.jumps_in_frame = exits.iter().filter(|exit| exit.1.depth() != 0).map(|exit| exit.2).collect();
 
-    // A jump that takes the frame along is no tail call. It goes to the function's `.cold` part, of which it has one.
+    // A jump that takes the frame along is no tail call. It goes to another part of the function.
     let destination = |&(callee, ..): &Exit| if let Callee::Code(address) = callee { Some(address) } else { None };
-    let cold = exits.iter().find_map(|exit| {
+    let (mut seen, mut budget) = (vec![listing.body.address], MAX_OTHER_PARTS.max(listing.body.code.len()));
+    while let Some(part) = exits.iter().find_map(|exit| {
         let body = &image.bodies()[image.body_index(destination(exit)?)?];
-        (exit.1.depth() > 0 || body.is_cold_part()).then_some(body)
-    });
-    if let Some(cold) = cold.filter(|cold| cold.code.len() <= MAX_COLD_PART.max(listing.body.code.len())) {
-        let inside = exits.extract_if(.., |exit| destination(exit).is_some_and(|to| cold.range().contains(&to.0)));
+        let is_part = exit.1.depth() > 0 || body.is_cold_part();
+        (is_part && seen.len() <= MAX_PARTS && body.code.len() <= budget && !seen.contains(&body.address))
+            .then_some(body)
+    }) {
+        seen.push(part.address);
+        budget -= part.code.len();
+        let inside = exits.extract_if(.., |exit| destination(exit).is_some_and(|to| part.range().contains(&to.0)));
         let arrivals = inside.filter_map(|exit| Some((destination(&exit)?.0, exit.1))).collect();
-        exits.extend(sweep(&Listing::new(cold, image), arrivals, &mut usage).0);
+        exits.extend(sweep(&Listing::new(part, image), arrivals, &mut usage).0);
     }
     usage.tail_calls = exits.into_iter().filter(|exit| exit.1.depth() <= 0).map(|exit| exit.0).collect();
     usage
@@ -174,9 +179,7 @@ impl Pointers {
 
     /// See [`ReturnAddressUse::is_unusual`].
     fn is_unusual(&self, instruction: &Instruction) -> bool {
-        let is_place = |register| self.get(register) == Some(0);
         match instruction.code() {
-            Code::Mov_rm64_r64 if instruction.op0_kind() == OpKind::Memory => is_place(instruction.op1_register()),
             // With a frame pointer, this is how a variable-length array ends.
             Code::Mov_rm64_r64 | Code::Mov_r64_rm64 | Code::Xchg_rm64_r64 => {
                 instruction.op0_register() == Register::RSP
@@ -186,7 +189,7 @@ impl Pointers {
             }
             Code::Retnq => self.get(Register::RSP).is_some_and(|top| top > 0),
             Code::Call_rel32_64 | Code::Call_rm64 | Code::Jmp_rel8_64 | Code::Jmp_rel32_64 | Code::Jmp_rm64 => {
-                ARGUMENTS.into_iter().any(is_place)
+                ARGUMENTS.into_iter().any(|register| self.get(register) == Some(0))
             }
             _ => false,
         }
@@ -206,6 +209,8 @@ impl Pointers {
             Code::Cmp_rm64_r64 | Code::Cmp_r64_rm64 if destination == Register::RSP => {
                 self.set(destination, self.get(instruction.op1_register()).or(self.get(destination)));
             }
+            // Speculative load hardening, which changes it only on a path that is never taken.
+            Code::Or_rm64_r64 if destination == Register::RSP => {}
             Code::Leaveq => {
                 self.set(Register::RSP, self.get(Register::RBP));
                 self.add(Register::RSP, WORD);

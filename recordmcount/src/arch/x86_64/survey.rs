@@ -12,6 +12,8 @@ use crate::{LinkAddr, Skip};
 const LAST_SYSTEM_CALLS: [u64; 2] = [15, 60];
 /// The instructions that two readings of the same bytes get to fall into step.
 const MAX_OUT_OF_STEP: usize = 32;
+/// In instructions.
+const SOON: usize = 4;
 
 pub fn function(listing: &Listing, report: &mut dyn FnMut(Reference)) -> Habits {
     let code = &listing.instructions[..];
@@ -36,6 +38,9 @@ pub fn function(listing: &Listing, report: &mut dyn FnMut(Reference)) -> Habits 
             Code::Call_rel32_64 if flags::are_read_by(&code[index + 1..]) => {
                 also(How::CallForFlags, instruction.near_branch_target());
             }
+            Code::Lea_r64_m if instruction.is_ip_rel_memory_operand() && is_read_through(&code[index..]) => {
+                also(How::Read, instruction.ip_rel_memory_address());
+            }
             Code::Call_rm64 if through_slot => also(How::CallThrough, instruction.ip_rel_memory_address()),
             Code::Jmp_rm64 if through_slot => also(How::JumpThrough, instruction.ip_rel_memory_address()),
             Code::Jmp_rm64 => habits.has_computed_jump = true,
@@ -44,6 +49,8 @@ pub fn function(listing: &Listing, report: &mut dyn FnMut(Reference)) -> Habits 
             _ => {}
         }
     }
+    habits.has_far_reference = code.iter().filter_map(far_target).any(|to| listing.image.elf.is_loaded(to));
+    habits.uses_red_zone = code.iter().any(is_below_stack);
     habits.is_plausible &= code.iter().any(ends_flow);
     habits.ending = ending(code.iter().rev().find(|i| i.mnemonic() != Mnemonic::Nop));
 
@@ -60,6 +67,22 @@ pub fn function(listing: &Listing, report: &mut dyn FnMut(Reference)) -> Habits 
         () => None,
     };
     habits
+}
+
+fn far_target(instruction: &Instruction) -> Option<u64> {
+    match instruction.code() {
+        Code::Call_rel32_64 | Code::Jmp_rel32_64 => Some(instruction.near_branch_target()),
+        _ => instruction.is_ip_rel_memory_operand().then(|| instruction.ip_rel_memory_address()),
+    }
+}
+
+/// Whether the address that the first instruction of `code` works out is soon used to reach memory.
+fn is_read_through(code: &[Instruction]) -> bool {
+    let pointer = code[0].op0_register();
+    let mut following = code[1..].iter().take(SOON).take_while(|i| i.flow_control() == FlowControl::Next);
+    let is_base = |i: &Instruction| [i.memory_base(), i.memory_index()].contains(&pointer);
+    let next_use = following.find(|i| is_base(i) || i.op0_register().full_register() == pointer);
+    next_use.is_some_and(|i| is_base(i) && !matches!(i.mnemonic(), Mnemonic::Lea | Mnemonic::Nop))
 }
 
 fn ending(last: Option<&Instruction>) -> Ending {
@@ -130,16 +153,19 @@ fn makes_last_system_call(code: &[Instruction]) -> bool {
     false
 }
 
+fn is_below_stack(instruction: &Instruction) -> bool {
+    instruction.memory_base() == Register::RSP && (instruction.memory_displacement64() as i64) < 0
+}
+
 /// Whether it reads below the stack pointer before it can have put anything there.
 fn reads_red_zone(code: &[Instruction]) -> bool {
-    let is_below = |i: &Instruction| i.memory_base() == Register::RSP && (i.memory_displacement64() as i64) < 0;
     let may_fill = |i: &Instruction| {
         i.is_stack_instruction() && i.mnemonic() != Mnemonic::Ret
             || [i.op0_register(), i.op1_register()].contains(&Register::RSP)
             || i.code() == Code::Jmp_rel8_64
             || i.code() == Code::Jmp_rel32_64
     };
-    code.iter().take_while(|i| !may_fill(i)).find(|i| is_below(i)).is_some_and(|first| {
+    code.iter().take_while(|i| !may_fill(i)).find(|i| is_below_stack(i)).is_some_and(|first| {
         let mut factory = InstructionInfoFactory::new();
         let is_barrier = first.has_lock_prefix();
         !is_barrier

@@ -22,22 +22,28 @@ impl Survey<'_> {
         let is_called = references.has(index, mark::CALLED);
         match stack {
             _ if image.is_entry_point(body.address) => return Err(Skip::NoCaller),
+            _ if body.names_as_stored().any(|name| name == b"__gmon_start__") => return Err(Skip::Profiler),
             _ if body.is_cold_part() => return Err(Skip::ColdPart),
             Some(Stack::NoCaller) => return Err(Skip::NoCaller),
             Some(Stack::InFrame) if !body.is_named() && !is_called => return Err(Skip::ColdPart),
             Some(Stack::InFrame) => return Err(Skip::InFrame { from: body.address }),
-            None if !is_called && !habits.is_plausible => return Err(Skip::NotCode),
             _ => {}
         }
 
         let start = body.address.0 + image.arch.landing_pad_len(body.code) as u64;
         let arrivals = references.leading_to(body.address.0..start + 1);
         let jumps = arrivals.iter().filter(|arrival| !body.range().contains(&arrival.from) && arrival.how != How::Read);
-        // With no name, no call and no pointer, only its ties to another function show what it is.
-        if !body.is_named() && !references.has(index, mark::CALLED | mark::ADDRESS_TAKEN) {
-            let is_tied = references.has(index, mark::ENTERED_MIDWAY)
-                || references.has(index, mark::LEAVES_MIDWAY) && jumps.clone().any(|jump| self.returns_to(index, jump))
-                || jumps.clone().any(|jump| jump.how != How::Jump);
+        if stack.is_none() && !is_called && jumps.clone().next().is_none() && !self.looks_like_code(index) {
+            return Err(Skip::NotCode);
+        }
+        // With no name and no call, only its ties to another function show what it is. A pointer may be to a label.
+        if !body.is_named() && !is_called {
+            let is_tied = references.has(index, mark::JUMPS_MIDWAY)
+                || jumps.clone().any(|jump| match jump.how {
+                    // Compilers make no tail call to a function that never returns.
+                    How::Jump => !habits.may_return || self.is_from_red_zone_user(jump),
+                    _ => !references.has(index, mark::ADDRESS_TAKEN) || self.is_from_red_zone_user(jump),
+                });
             if is_tied {
                 return Err(Skip::ColdPart);
             }
@@ -55,10 +61,20 @@ impl Survey<'_> {
         habits.obstacle.map_or(Ok(()), Err)
     }
 
-    /// Whether the function jumps back into the one that `jump` is from.
-    fn returns_to(&self, index: usize, jump: &Reference) -> bool {
-        let source = self.image.body_index(LinkAddr(jump.from));
-        source.is_some_and(|source| self.references.neighbours(index).contains(&source))
+    /// For a symbol with no unwind data that no instruction goes to. Assembly may give a table a function's type.
+    fn looks_like_code(&self, index: usize) -> bool {
+        let (image, habits) = (self.image, &self.findings[index].habits);
+        let section = &image.elf.sections[image.bodies()[index].section];
+        habits.is_plausible
+            && (habits.has_far_reference
+                || !self.unwind_data_is_usual
+                || section.is_named(".init")
+                || section.is_named(".fini"))
+    }
+
+    /// Such a function has a frame that neither its stack pointer nor its unwind data shows.
+    fn is_from_red_zone_user(&self, jump: &Reference) -> bool {
+        self.image.body_index(LinkAddr(jump.from)).is_some_and(|source| self.findings[source].habits.uses_red_zone)
     }
 
     /// Whether the jump at `from` is no tail call. Unwind data knows better than our reading of the code.

@@ -19,7 +19,7 @@ use self::references::{Kept, References, Sieve, mark};
 pub use self::runtimes::refuse_unsafe_runtimes;
 use super::{Image, within};
 use crate::arch::{Displaced, Ending, Findings, How, Jump, Reference};
-use crate::{Calls, Edit, LinkAddr, Scan, Site, Skip};
+use crate::{Calls, Edit, Function, LinkAddr, Scan, Site, Skip};
 
 /// What is known of the whole file.
 pub struct Survey<'a> {
@@ -31,6 +31,8 @@ pub struct Survey<'a> {
     filled: Vec<u64>,
     /// Those of them that are free to use.
     padding: Vec<Range<u64>>,
+    /// Whether most functions have some.
+    unwind_data_is_usual: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -71,7 +73,16 @@ impl<'a> Survey<'a> {
                 && references.leading_to(gap.range.clone()).is_empty()
                 && image.patchable_in(gap.range.clone()).is_empty()
         });
-        Self { image, findings, references, filled, padding: gaps.into_iter().map(|gap| gap.range).collect() }
+        let padding = gaps.into_iter().map(|gap| gap.range).collect();
+        let described = image.frames.ranges().filter(|&(start, _)| image.region_at(start).is_some()).count();
+        Self {
+            image,
+            findings,
+            references,
+            filled,
+            padding,
+            unwind_data_is_usual: 2 * described > image.bodies().len(),
+        }
     }
 
     /// Gives a site, or the reason for none, to each function of `scan` that has none. Then adds the imports.
@@ -84,51 +95,68 @@ impl<'a> Survey<'a> {
             function.site = obstacles[index].map_or_else(|| plan(index, Jump::Long), Err);
         });
 
-        // A function that is shorter than a jump has first claim to the padding that follows it.
-        let hopped = scan.functions.iter().filter(|f| f.site.as_ref().is_ok_and(|site| site.patch.hop != 0));
-        let hopped: Vec<_> = hopped.map(|function| function.address.0).collect();
-        let free = self.padding.iter().filter(|run| hopped.binary_search(&run.end).is_err());
-        let mut padding = Padding::new(free.cloned().collect());
-        let (reach, hop_len) = self.image.arch.hop();
-        for (function, body) in scan.functions.iter_mut().zip(self.image.bodies()) {
-            if let Ok(site) = &function.site
-                && let (end, needed) = (body.range().end, replaced(body.address, &site.patch))
-                && needed.end > end
-                && !padding.take(end..needed.end)
-            {
-                function.site = Err(Skip::TooShort { have: (end - needed.start) as u8, need: hop_len });
+        let mut padding = self.claim_overhangs(&mut scan.functions);
+        self.add_hops(&mut scan.functions, &mut padding, |index| {
+            obstacles[index].map_or_else(|| plan(index, Jump::Short), Err)
+        });
+        for ((function, body), entry_only) in scan.functions.iter_mut().zip(self.image.bodies()).zip(entry_only) {
+            let Ok(site) = &mut function.site else { continue };
+            site.patch.flags |= if entry_only { Patch::ENTRY_ONLY } else { 0 };
+            // The symbols that told against it may be gone since.
+            if self.image.has_all() && body.record.is_some_and(|record| !record.is_site()) {
+                function.site = Err(Skip::LeftOut);
             }
         }
-        // A short jump also serves to leave a call through the GOT in place, for a site of its own.
+        self.add_imports(scan);
+    }
+
+    /// Gives each function that is shorter than its jump the padding that follows it. Returns what is left.
+    fn claim_overhangs(&self, functions: &mut [Function]) -> Padding {
+        // So far only the compiler's sites have hops, into the NOPs that it put before their functions.
+        let far_jump = |function: &Function| {
+            let patch = &function.site.as_ref().ok().filter(|site| site.patch.hop != 0)?.patch;
+            Some(replaced(function.address, patch).start.saturating_sub(patch.hop.into()))
+        };
+        let taken: Vec<_> = functions.iter().filter_map(far_jump).collect();
+        let is_taken = |range: Range<u64>| !within(range, &taken, |&jump| LinkAddr(jump)).is_empty();
+        let mut padding = Padding::new(self.padding.iter().filter(|&run| !is_taken(run.clone())).cloned().collect());
+        for (function, body) in functions.iter_mut().zip(self.image.bodies()) {
+            let Some(site) = function.site.as_ref().ok().filter(|site| site.moved.is_some()) else { continue };
+            let (end, needed) = (body.range().end, replaced(body.address, &site.patch));
+            if is_taken(needed.clone()) || needed.end > end && !padding.take(end..needed.end) {
+                let have = (end.min(needed.end - 1) - needed.start) as u8;
+                function.site = Err(Skip::TooShort { have, need: self.image.arch.hop().1 });
+            }
+        }
+        padding
+    }
+
+    /// Sends a short jump to a long one in nearby padding, where the long one has no room. What padding is then left
+    /// serves to keep a call through the GOT in its place, for a site of its own.
+    fn add_hops(&self, functions: &mut [Function], padding: &mut Padding, plan: impl Fn(usize) -> Result<Site, Skip>) {
+        let (reach, long_jump) = self.image.arch.hop();
         let hides_import = |address, site: &Site| {
             !within(replaced(address, &site.patch), &self.references.imports, |call| LinkAddr(call.from)).is_empty()
         };
         for is_needed in [true, false] {
-            for (index, function) in scan.functions.iter_mut().enumerate() {
+            for (index, (function, body)) in functions.iter_mut().zip(self.image.bodies()).enumerate() {
                 let wants_hop = match &function.site {
-                    Err(_) => is_needed && obstacles[index].is_none(),
-                    Ok(site) => !is_needed && site.moved.is_some() && hides_import(function.address, site),
+                    Err(_) => is_needed,
+                    Ok(site) => !is_needed && site.moved.is_some() && hides_import(body.address, site),
                 };
-                if wants_hop
-                    && let Ok(mut site) = plan(index, Jump::Short)
-                    && (is_needed || !hides_import(function.address, &site))
-                    && let Range { start: at, end } = replaced(function.address, &site.patch)
-                    && end <= self.image.bodies()[index].range().end
-                    && let near = (at.saturating_add_signed(reach.start)..at.saturating_add_signed(reach.end))
-                    && let Some(far_jump) = padding.take_within(near, hop_len.into())
-                {
+                let Some(Ok(mut site)) = wants_hop.then(|| plan(index)) else { continue };
+                let Range { start: at, end } = replaced(body.address, &site.patch);
+                if end > body.range().end || !is_needed && hides_import(body.address, &site) {
+                    continue;
+                }
+                let near = at.saturating_add_signed(reach.start)..at.saturating_add_signed(reach.end);
+                if let Some(far_jump) = padding.take_within(near, long_jump.into()) {
                     site.patch.hop = far_jump.abs_diff(at) as u8;
                     site.patch.flags |= if far_jump > at { Patch::HOP_FORWARD } else { 0 };
                     function.site = Ok(site);
                 }
             }
         }
-        for (function, entry_only) in scan.functions.iter_mut().zip(entry_only) {
-            if let Ok(site) = &mut function.site {
-                site.patch.flags |= if entry_only { Patch::ENTRY_ONLY } else { 0 };
-            }
-        }
-        self.add_imports(scan);
     }
 
     /// The site that makes room for `jump` at a function's entry. It may reach past the function's end.

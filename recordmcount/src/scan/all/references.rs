@@ -15,6 +15,8 @@ use crate::scan::{Image, is_ours, within};
 
 /// Past this many bytes from its entry, no site of a function reaches.
 const WINDOW: u64 = MAX_DISPLACED as u64 + 32;
+/// Bytes. It keeps the work in bounds, should many functions share a table.
+const MAX_TABLE: usize = 1 << 19;
 /// The labels of one function to try as the base of each of its tables.
 const MAX_BASES: usize = 4;
 
@@ -24,10 +26,8 @@ pub mod mark {
     pub const ADDRESS_TAKEN: u8 = 2;
     /// A caller tests the flags that it leaves.
     pub const GIVES_FLAGS: u8 = 4;
-    /// Another function jumps into its middle.
-    pub const ENTERED_MIDWAY: u8 = 8;
-    /// It jumps into the middle of another.
-    pub const LEAVES_MIDWAY: u8 = 16;
+    /// It jumps into the middle of another function, or another into its own.
+    pub const JUMPS_MIDWAY: u8 = 8;
 }
 
 /// Sifts references, on any number of threads.
@@ -101,8 +101,8 @@ impl<'a> Sieve<'a> {
             (How::Jump | How::Branch | How::Case, Some(source)) if own.is_none() => {
                 kept.neighbours.extend((kept.neighbours.last() != Some(&target)).then_some(target));
                 if !is_entry && how != How::Case {
-                    self.mark(target, mark::ENTERED_MIDWAY);
-                    self.mark(source, mark::LEAVES_MIDWAY);
+                    self.mark(target, mark::JUMPS_MIDWAY);
+                    self.mark(source, mark::JUMPS_MIDWAY);
                 }
             }
             _ => {}
@@ -128,6 +128,7 @@ impl<'a> Sieve<'a> {
                 let next = bounds.get(bounds.partition_point(|&bound| bound <= table.to));
                 let bytes = self.image.elf.bytes_at(table.to);
                 let len = next.map_or(bytes.len(), |next| (next - table.to).min(bytes.len() as u64) as usize);
+                let len = len.min(MAX_TABLE);
                 self.add_table((index < functions).then_some(index), table, &bytes[..len], kept);
             }
         });
@@ -157,9 +158,13 @@ impl<'a> Sieve<'a> {
         let labels: Vec<_> = kept.labels.iter().copied().take(MAX_BASES).collect();
         let mut case = |to| self.add(source, Reference { to, from: table.from, how: How::Case }, kept);
         if table.how == How::Table {
-            // Those to other functions are pointers like any other.
             let words = bytes.chunks_exact(encoding.word).filter_map(|word| encoding.read_word(word));
-            return words.take_while(is_code).filter(is_own).for_each(case);
+            let targets = words.take_while(is_code);
+            // With no label of the function's own among them, they are pointers to functions.
+            if targets.clone().any(|to| own.as_ref().is_some_and(|own| own.start < to && to < own.end)) {
+                targets.for_each(case);
+            }
+            return;
         }
         let from = |base: u64| {
             let distances = bytes.chunks_exact(size_of::<i32>()).filter_map(move |entry| encoding.read_u32(entry));
