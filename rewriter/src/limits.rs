@@ -40,3 +40,15 @@ pub fn check_records(count: usize) -> Result<(), Error> {
 pub fn at_most(count: usize, limit: usize, what: &'static str) -> Result<(), Error> {
     if count > limit { Err(Error::TooMany { count, limit, what }) } else { Ok(()) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_record_that_an_event_can_name_is_allowed() {
+        assert!(check_records(1_048_575).is_ok());
+        let message = check_records(1_048_576).unwrap_err().to_string();
+        assert_eq!(message, "has 1048576 functions and calls of imports, and the limit is 1048575");
+    }
+}
