@@ -1,7 +1,7 @@
 //! The output while it is being planned: the input's headers, with changes and additions.
 //!
-//! New segments go above the program in memory, or else all below it. In the file they go between what is loaded and what is not, since
-//! `eu-strip` never moves loaded bytes and would otherwise leave a hole as large as the debug information:
+//! New segments go above the program in memory, or else all below it. In the file they go between what is loaded and
+//! what is not, since `eu-strip` never moves loaded bytes and would leave a hole as large as the debug information:
 //!
 //! ```text
 //! (added pages) | loaded part | new segments | other sections | tables that grew | section headers | appended data

@@ -106,6 +106,7 @@ fn decide(file: &Elf, arch: &dyn Arch, options: Options) -> Result<(Option<Plan>
         library::refuse_musl(file)?;
         limits::check_file(file)?;
     }
+    limits::check_symbols(file)?;
 
     let mut scan = recordmcount::scan_with(file.data, options)?;
     limits::check_records(scan.functions.len())?;

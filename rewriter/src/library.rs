@@ -49,7 +49,7 @@ impl Initializer {
         // Of two entries with one tag, the loader heeds the last.
         let place_of = |wanted| library.dynamic.iter().rposition(|&(tag, _)| tag == wanted);
         let own = place_of(elf::DT_INIT);
-        // GNU ld, gold and mold leave spare entries, and lld does not. The count of relative relocations is only a hint.
+        // GNU ld, gold and mold leave spare entries, and lld does not. `DT_RELACOUNT` is only a hint.
         let spare = (library.sections[section].data.len() / size >= used + 2).then_some(used);
         let entry = own.or(spare).or_else(|| place_of(elf::DT_RELACOUNT));
         let own = own.map(|entry| library.dynamic[entry].1);

@@ -119,8 +119,7 @@ fn describe(
 fn rules(bodies: &[(LinkAddr, &Moved)], start: u64, pc: u8, fde: &mut Vec<u8>) {
     const MOST_AT_ONCE: u64 = 0x3f;
     let (mut row, mut distance, mut pushed, mut previous) = (start, None, 0, 0);
-    for (body, step) in bodies.iter().flat_map(|(body, moved)| moved.steps().into_iter().map(move |step| (body, step)))
-    {
+    for (body, step) in bodies.iter().flat_map(|(body, moved)| moved.steps().map(move |step| (body, step))) {
         let at = body.0 + u64::from(step.offset);
         let early = (at - 1).max(std::mem::replace(&mut previous, at) + 1);
         let wanted = step.origin.0.wrapping_add(1).wrapping_sub(at) as i64;

@@ -1,4 +1,4 @@
-/* A library that leans on what a rewrite could upset: its initializers and their arguments, TLS, IFUNCs and versions. */
+/* A library that leans on what a rewrite could upset: initializers and their arguments, TLS, IFUNCs and versions. */
 #include <stdio.h>
 
 static __thread int calls;

@@ -14,7 +14,8 @@
 #define PUSH "push %rbx; .cfi_adjust_cfa_offset 8;"
 #define POP "pop %rbx; .cfi_adjust_cfa_offset -8;"
 
-FUNCTION(pushes, PUSH PUSH "sub $24,%rsp; .cfi_adjust_cfa_offset 24; add $24,%rsp; .cfi_adjust_cfa_offset -24;" POP POP "ret")
+FUNCTION(pushes, PUSH PUSH "sub $24,%rsp; .cfi_adjust_cfa_offset 24;"
+                 "add $24,%rsp; .cfi_adjust_cfa_offset -24;" POP POP "ret")
 FUNCTION(branches, PUSH "test %edi,%edi; je 1f; inc %edi; 1:" POP "ret")
 FUNCTION(counts, "mov %edi,%ecx; jrcxz 1f;" PUSH POP "1: ret")
 FUNCTION(calls, PUSH "call pushes;" POP "ret")
