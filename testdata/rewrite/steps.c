@@ -3,7 +3,6 @@
 #define _GNU_SOURCE
 #include <signal.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 #include <ucontext.h>
 #include <unwind.h>
 
@@ -36,11 +35,9 @@ static _Unwind_Reason_Code look_for_main(struct _Unwind_Context *frame, void *fo
 static void on_step(int signal, siginfo_t *info, void *context)
 {
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
-    const unsigned char *next = (void *)registers[REG_RIP];
-    /* A trap while signals are blocked would be fatal. */
-    int blocks = next[0] == 0x0f && next[1] == 0x05 && registers[REG_RAX] == SYS_rt_sigprocmask;
-    registers[REG_EFL] = stepping && !blocks ? registers[REG_EFL] | TRAP_FLAG : registers[REG_EFL] & ~TRAP_FLAG;
-    if ((char *)next - __executable_start - moved_start >= moved_size) return;
+    const char *next = (void *)registers[REG_RIP];
+    registers[REG_EFL] = stepping ? registers[REG_EFL] | TRAP_FLAG : registers[REG_EFL] & ~TRAP_FLAG;
+    if (next - __executable_start - moved_start >= moved_size) return;
     int found = 0;
     _Unwind_Backtrace(look_for_main, &found);
     steps++;
