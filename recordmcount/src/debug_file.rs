@@ -97,3 +97,23 @@ pub fn add_symbols<'a>(elf: &mut Elf<'a>, separate: Option<&'a [u8]>, embedded: 
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn debug_files_are_sought_where_gdb_looks() {
+        let scratch = elftrace_tests::Scratch::default();
+        scratch.write("empty.c", "int main() {}");
+        scratch.ok("gcc -Wl,--build-id=0xab01cd23 empty.c && objcopy --add-gnu-debuglink=empty.c a.out");
+        let file = scratch.read("a.out");
+        let expected = [
+            "/usr/lib/debug/.build-id/ab/01cd23.debug",
+            "/opt/bin/empty.c",
+            "/opt/bin/.debug/empty.c",
+            "/usr/lib/debug/opt/bin/empty.c",
+        ];
+        assert_eq!(candidates(&Elf::parse(&file).unwrap(), Path::new("/opt/bin")), expected.map(PathBuf::from));
+    }
+}

@@ -293,6 +293,25 @@ FUNCTION frameless_red_zone
     jmp frameless_red_zone.cold
 END frameless_red_zone
 
+FUNCTION callback
+    push %rbx
+    .cfi_adjust_cfa_offset 8
+    test %rdi, %rdi
+    jz callback.cold
+.Lcallback:
+    pop %rbx
+    ret
+END callback
+.data
+    .quad callback
+.text
+
+FUNCTION callback.cold
+    .cfi_adjust_cfa_offset 8
+    mov $1000, %eax
+    jmp .Lcallback
+END callback.cold
+
 FUNCTION tail_caller
     add $1000, %edi
     jmp only_tail_called

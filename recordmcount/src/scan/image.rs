@@ -11,9 +11,10 @@ use object::elf::{SHF_ALLOC, SHT_CREL, SHT_REL, SHT_RELA};
 
 use super::bodies::{self, Body};
 use super::frames::Frames;
+use super::known::{callee_named, is_ours};
 use super::tables::Tables;
 use crate::arch::{self, Arch, Meaning};
-use crate::elf::{Elf, MCOUNT_LOC, Relocation, Section, Symbol};
+use crate::elf::{Elf, Relocation, Section, Symbol};
 use crate::{Error, LinkAddr};
 
 /// Of the addresses that we give an object's sections.
@@ -64,53 +65,6 @@ pub enum Callee {
     NeedsCaller,
     Code(LinkAddr),
     Unknown,
-}
-
-pub fn hook_named(name: &[u8]) -> Option<Kind> {
-    match name {
-        b"mcount" | b"_mcount" => Some(Kind::Mcount),
-        b"__fentry__" => Some(Kind::Fentry),
-        _ => None,
-    }
-}
-
-/// Library functions that return twice or look at their caller, less any leading underscores.
-const NEED_CALLER: [&str; 21] = [
-    "dlopen",
-    "dlmopen",
-    "dlsym",
-    "dlvsym",
-    "dl_iterate_phdr",
-    "libc_dlopen_mode",
-    "dl_mcount_wrapper",
-    "dl_mcount_wrapper_check",
-    "vfork",
-    "setjmp",
-    "sigsetjmp",
-    "getcontext",
-    "swapcontext",
-    "unw_getcontext",
-    "Ux86_64_getcontext",
-    "backtrace",
-    "unw_backtrace",
-    "Unwind_Backtrace",
-    "morestack",
-    "cyg_profile_func_enter",
-    "cyg_profile_func_exit",
-];
-/// The sanitizers' hooks report their caller.
-const SANITIZERS: [&str; 5] = ["__asan_", "__msan_", "__tsan_", "__ubsan_", "__sanitizer_"];
-
-pub fn callee_named(name: &[u8]) -> Option<Callee> {
-    let bare = &name[name.iter().take_while(|&&byte| byte == b'_').count()..];
-    let needs_caller = NEED_CALLER.iter().any(|known| known.as_bytes() == bare)
-        || SANITIZERS.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
-    if needs_caller { Some(Callee::NeedsCaller) } else { hook_named(name).map(Callee::Hook) }
-}
-
-/// Whether a section is one that rewriting added or set aside.
-pub fn is_ours(section: &[u8]) -> bool {
-    section.starts_with(b".elftrace") || section.starts_with(b"elftrace_") || section == MCOUNT_LOC.as_bytes()
 }
 
 /// The part of `sorted` that is in `range`.

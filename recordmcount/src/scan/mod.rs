@@ -7,6 +7,7 @@ mod all;
 mod bodies;
 mod frames;
 mod image;
+mod known;
 mod tables;
 mod unwind;
 
@@ -14,7 +15,8 @@ use elftrace_format::sites::{Kind, Patch};
 use rayon::prelude::*;
 
 pub use self::bodies::Body;
-pub use self::image::{Callee, Image, Operand, Region, callee_named, hook_named, is_ours, within};
+pub use self::image::{Callee, Image, Operand, Region, within};
+pub use self::known::{callee_named, hook_named, is_ours};
 use crate::arch::{Findings, Marker};
 use crate::elf::Elf;
 use crate::{Calls, Error, Function, LinkAddr, Options, Scan, Site, Skip, debug_file};

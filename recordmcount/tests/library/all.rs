@@ -69,6 +69,8 @@ fn each_hazard_has_its_verdict() {
         ("changes_stack", "entry only"),
         ("framed", "traced"),
         ("frameless", "traced"),
+        ("callback", "traced"),
+        ("callback.cold", "ColdPart"),
         ("only_tail_called", "traced"),
         ("framed.cold", "ColdPart"),
         ("frameless.cold", "ColdPart"),
@@ -118,6 +120,38 @@ fn stripping_makes_no_site_less_safe() {
     assert!(skipped.len() > 100);
     let gained = skipped.iter().filter(|function| at(&stripped, function.address).is_some_and(|f| f.site.is_ok()));
     assert_eq!(gained.map(|function| &function.name).collect::<Vec<_>>(), [""; 0]);
+
+    // Nor are many functions taken for cold parts, which would flatter the figures for coverage.
+    let sites: Vec<_> = scan.functions.iter().filter(|function| function.site.is_ok()).collect();
+    let mistaken = sites.iter().filter(|site| at(&stripped, site.address).is_some_and(|f| verdict(f) == "ColdPart"));
+    let mistaken = mistaken.count();
+    assert!(mistaken * 200 < sites.len(), "{mistaken} of {}", sites.len());
+}
+
+#[test]
+fn a_call_through_the_got_keeps_its_site_where_there_is_room() {
+    let scratch = Scratch::default();
+    scratch.ok("gcc -shared -I $ROOT/testdata/prologue $ROOT/testdata/prologue/library.s -o out");
+    let scan = scan_all(&scratch.read("out"));
+    let cases = [
+        ("has_room", "hop"),
+        ("getpid@plt", "traced"),
+        ("has_none", "traced"),
+        ("getppid@plt", "InsideSite"),
+        ("no_unwind_data", "traced"),
+        ("__gmon_start__", "Profiler"),
+    ];
+    for (name, expected) in cases {
+        assert_eq!(verdict(function(&scan, name)), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_linked_runtime_is_refused() {
+    let scratch = Scratch::default();
+    scratch.ok(&format!("gcc {HAZARDS} -o out && echo > data && objcopy --add-section elftrace_runtime=data out"));
+    let refusal = recordmcount::scan_with(&scratch.read("out"), Options { all: true, debug: None });
+    assert!(matches!(refusal, Err(recordmcount::Error::LinkedRuntime)));
 }
 
 #[test]

@@ -36,15 +36,18 @@ impl Survey<'_> {
         if stack.is_none() && !is_called && jumps.clone().next().is_none() && !self.looks_like_code(index) {
             return Err(Skip::NotCode);
         }
-        // With no name and no call, only its ties to another function show what it is. A pointer may be to a label.
+        // With no name and no call, only its ties to another function show what it is.
         if !body.is_named() && !is_called {
-            let is_tied = references.has(index, mark::JUMPS_MIDWAY)
-                || jumps.clone().any(|jump| match jump.how {
-                    // Compilers make no tail call to a function that never returns.
-                    How::Jump => !habits.may_return || self.is_from_red_zone_user(jump),
-                    _ => !references.has(index, mark::ADDRESS_TAKEN) || self.is_from_red_zone_user(jump),
-                });
-            if is_tied {
+            // A pointer may be to a label, but with no frame on the stack only a shared red zone does harm.
+            let has_pointer = references.has(index, mark::ADDRESS_TAKEN);
+            let uses_red_zone = |other: usize| self.findings[other].habits.uses_red_zone;
+            let is_owner = |other| (!has_pointer || uses_red_zone(other)) && self.stands_alone(other, context);
+            let is_from_owner = |jump: &Reference| {
+                // Compilers make few conditional tail calls, and none to a function that never returns.
+                !has_pointer && (jump.how != How::Jump || !habits.may_return)
+                    || image.body_index(LinkAddr(jump.from)).is_some_and(uses_red_zone)
+            };
+            if references.joins(index).any(is_owner) || jumps.clone().any(is_from_owner) {
                 return Err(Skip::ColdPart);
             }
         }
@@ -72,9 +75,11 @@ impl Survey<'_> {
                 || section.is_named(".fini"))
     }
 
-    /// Such a function has a frame that neither its stack pointer nor its unwind data shows.
-    fn is_from_red_zone_user(&self, jump: &Reference) -> bool {
-        self.image.body_index(LinkAddr(jump.from)).is_some_and(|source| self.findings[source].habits.uses_red_zone)
+    /// Whether it looks like a function in its own right, and so may own a cold part.
+    fn stands_alone(&self, index: usize, context: &mut Context) -> bool {
+        let (image, body) = (self.image, &self.image.bodies()[index]);
+        (body.is_named() || self.references.has(index, mark::CALLED | mark::ADDRESS_TAKEN))
+            && image.frames.stack_at(body.address.0, image.arch, context) != Some(Stack::InFrame)
     }
 
     /// Whether the jump at `from` is no tail call. Unwind data knows better than our reading of the code.

@@ -4,19 +4,22 @@ use elftrace_format::sites::{Kind, Patch};
 
 use super::{Survey, site};
 use crate::arch::{How, ImportSite};
-use crate::scan::{IMPORT_SUFFIX, callee_named, hook_named};
+use crate::scan::{IMPORT_SUFFIX, Image, callee_named, hook_named};
 use crate::{Function, LinkAddr, Scan, Site, Skip, names};
+
+pub fn plt_entries(image: &Image) -> impl Iterator<Item = ImportSite> {
+    let sections = image.regions().iter().filter(|region| region.is_plt);
+    sections.flat_map(|region| image.arch.plt_entries(region.code, LinkAddr(region.address)))
+}
 
 impl Survey<'_> {
     /// Adds them to a `scan` that has all its other sites.
     pub(super) fn add_imports(&self, scan: &mut Scan) {
         let image = self.image;
         let mut imports = Vec::new();
-        for region in image.regions().iter().filter(|region| region.is_plt) {
-            for entry in image.arch.plt_entries(region.code, LinkAddr(region.address)) {
-                let size = u64::from(entry.displaced.offset + entry.displaced.len);
-                imports.extend(self.import(entry, size, 0));
-            }
+        for entry in plt_entries(image) {
+            let size = u64::from(entry.displaced.offset + entry.displaced.len);
+            imports.extend(self.import(entry, size, 0));
         }
         for &reference in &self.references.imports {
             let address = LinkAddr(reference.from);

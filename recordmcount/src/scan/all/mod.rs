@@ -17,7 +17,7 @@ use rayon::prelude::*;
 use self::padding::Padding;
 use self::references::{Kept, References, Sieve, mark};
 pub use self::runtimes::refuse_unsafe_runtimes;
-use super::{Image, within};
+use super::{Callee, Image, Operand, within};
 use crate::arch::{Displaced, Ending, Findings, How, Jump, Reference};
 use crate::{Calls, Edit, Function, LinkAddr, Scan, Site, Skip};
 
@@ -63,6 +63,12 @@ impl<'a> Survey<'a> {
             let code = &image.code_at(start)[..(gap.range.end - start.0) as usize];
             image.arch.survey_gap(code, start, image, &mut |reference| sieve.add(None, reference, &mut elsewhere))
         });
+        // A library calls its own functions through the PLT.
+        for entry in imports::plt_entries(image) {
+            if let Callee::Code(LinkAddr(to)) = image.follow(Operand::Through(entry.slot)) {
+                sieve.add(None, Reference { to, from: entry.address.0, how: How::Call }, &mut elsewhere);
+            }
+        }
         kept.push(elsewhere);
         let references = sieve.finish(kept);
 

@@ -26,8 +26,6 @@ pub mod mark {
     pub const ADDRESS_TAKEN: u8 = 2;
     /// A caller tests the flags that it leaves.
     pub const GIVES_FLAGS: u8 = 4;
-    /// It jumps into the middle of another function, or another into its own.
-    pub const JUMPS_MIDWAY: u8 = 8;
 }
 
 /// Sifts references, on any number of threads.
@@ -48,6 +46,8 @@ pub struct Kept {
     imports: Vec<Reference>,
     /// The other functions that it jumps into.
     pub neighbours: Vec<usize>,
+    /// Those of them that it enters past their entry.
+    joins: Vec<usize>,
     /// Whether a jump table may be in use here, or in the part that shares its frame.
     pub may_dispatch: bool,
 }
@@ -57,6 +57,8 @@ pub struct References {
     arrivals: Vec<Reference>,
     marks: Vec<u8>,
     neighbours: Vec<Vec<usize>>,
+    /// A function, and one that it enters past its entry. Sorted.
+    joins: Vec<(usize, usize)>,
     /// The calls and jumps through the GOT to imports, sorted by source.
     pub imports: Vec<Reference>,
 }
@@ -98,11 +100,10 @@ impl<'a> Sieve<'a> {
             (How::CallForFlags, _) => return self.mark(target, mark::GIVES_FLAGS),
             (How::Address | How::Pointer, _) if offset == 0 => return self.mark(target, mark::ADDRESS_TAKEN),
             (How::Address, _) if own.is_some() => kept.labels.push(to),
-            (How::Jump | How::Branch | How::Case, Some(source)) if own.is_none() => {
+            (How::Jump | How::Branch | How::Case, Some(_)) if own.is_none() => {
                 kept.neighbours.extend((kept.neighbours.last() != Some(&target)).then_some(target));
-                if !is_entry && how != How::Case {
-                    self.mark(target, mark::JUMPS_MIDWAY);
-                    self.mark(source, mark::JUMPS_MIDWAY);
+                if !is_entry && how != How::Case && kept.joins.last() != Some(&target) {
+                    kept.joins.push(target);
                 }
             }
             _ => {}
@@ -137,16 +138,23 @@ impl<'a> Sieve<'a> {
         kept.push(from_data);
 
         let mut arrivals = Vec::with_capacity(kept.iter().map(|kept| kept.arrivals.len()).sum());
-        let (mut imports, mut neighbours) = (Vec::new(), Vec::with_capacity(functions));
+        let (mut imports, mut joins, mut neighbours) = (Vec::new(), Vec::new(), Vec::with_capacity(functions));
         for (index, kept) in kept.into_iter().enumerate() {
             arrivals.extend(kept.arrivals);
             if index < functions {
                 imports.extend(kept.imports);
+                joins.extend(kept.joins.into_iter().map(|target| (index, target)));
                 neighbours.push(kept.neighbours);
             }
         }
         arrivals.par_sort_unstable();
-        References { arrivals, marks: self.marks.into_iter().map(AtomicU8::into_inner).collect(), neighbours, imports }
+        References {
+            arrivals,
+            marks: self.marks.into_iter().map(AtomicU8::into_inner).collect(),
+            neighbours,
+            joins,
+            imports,
+        }
     }
 
     /// Reads `bytes` as addresses, or as 32-bit distances from the table or from a label, while they lead to code.
@@ -228,6 +236,12 @@ impl References {
     /// Whether the function has any of `marks`.
     pub fn has(&self, body: usize, marks: u8) -> bool {
         self.marks[body] & marks != 0
+    }
+
+    /// The other functions whose middle it jumps into.
+    pub fn joins(&self, body: usize) -> impl Iterator<Item = usize> {
+        let rest = &self.joins[self.joins.partition_point(|join| join.0 < body)..];
+        rest.iter().take_while(move |join| join.0 == body).map(|join| join.1)
     }
 
     /// The other functions that it jumps into.
