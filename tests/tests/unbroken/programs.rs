@@ -70,6 +70,12 @@ fn functions_that_read_their_return_address() {
 }
 
 #[test]
+fn data_among_code() {
+    let calls = "from_typed_table=16 from_padding=16";
+    check("data_in_code.c", &["gcc", "gcc -fno-plt -no-pie"], calls, "from_padding<main", 5);
+}
+
+#[test]
 fn ten_million_jumps_take_no_memory() {
     let pair = Pair::build("gcc -O2 $S/jumps.c -o program");
     check_rows(&["bin/program longjmp", "bin/program siglongjmp"], |command| {
