@@ -12,7 +12,9 @@ const JOBS: &str = include_str!("../jobs.txt");
 /// Every program of these answers `--version` and `--help`, or rejects them, and does nothing else.
 const PACKAGES: &str = "coreutils diffutils findutils binutils-x86-64-linux-gnu elfutils gettext gettext-base \
                         bsdextrautils groff-base xz-utils";
-/// The same holds for these programs of LLVM.
+/// Its `--version` starts two more programs at once, whose lines come in either order.
+const RACY: &str = "/usr/bin/groff";
+/// What is said of `PACKAGES` holds for these programs of LLVM.
 const LLVM_TOOLS: &str = "ar as bcanalyzer cat cov cxxdump cxxfilt cxxmap diff dis dwarfdump dwp extract link mc mca \
                           nm objcopy profdata rc size split strings symbolizer tblgen undname xray";
 /// Parts of CPython's test suite that open no socket. The first few are part of `--quick`.
@@ -92,7 +94,8 @@ impl Catalog {
             return self.missing.push(package.to_owned());
         };
         let programs = files.lines().filter(|file| file.starts_with("/bin/") || file.starts_with("/usr/bin/"));
-        programs.map(Path::new).filter(|file| is_ordinary_elf(file)).for_each(|file| self.add_usage(file));
+        let programs = programs.filter(|&file| file != RACY).map(Path::new);
+        programs.filter(|file| is_ordinary_elf(file)).for_each(|file| self.add_usage(file));
     }
 
     fn add_python_tests(&mut self, most: usize) {
