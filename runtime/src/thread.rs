@@ -67,10 +67,9 @@ impl Fast {
 /// Valid as all zeros. It stays with its buffer when that passes to another thread.
 #[repr(C)]
 pub struct Thread {
-    /// For `profile`: the counts, how many are in use, and how many may be when more modules come.
+    /// For `profile`: the counts, and how many of them this image may use.
     pub counts: AtomicPtr<u64>,
     pub counted: AtomicU32,
-    countable: AtomicU32,
     /// In the slow path. Only a handler of a signal that cannot be blocked finds this set.
     busy: AtomicBool,
     /// The ring takes no more events.
@@ -212,8 +211,7 @@ fn with_buffer(session: &Session, key: usize) -> sys::Result<Option<&'static Thr
         let is_own_image = unsafe { (*counters).image } == session.registry.image;
         let room = (claim.size as usize - size_of::<Counters>()) as u32 / 8;
         thread.counts.store(counters.wrapping_add(1).cast(), Relaxed);
-        thread.counted.store(sites_end, Relaxed);
-        thread.countable.store(if is_own_image { room } else { sites_end }, Relaxed);
+        thread.counted.store(if is_own_image { room } else { sites_end }, Relaxed);
     } else {
         // SAFETY: the last owner has ended, and the new one is not in the table yet.
         unsafe { &mut *thread.writer.get() }.take(session, &claim, owner);
@@ -276,14 +274,14 @@ pub extern "C" fn record_slowly(what: u32, stack: usize, caller: usize) {
 
 /// For a call that the assembly could not count.
 pub extern "C" fn count_slowly(site: u32) {
-    let fits = |thread: &&Thread| site < thread.countable.load(Relaxed);
+    let fits = |thread: &&Thread| site < thread.counted.load(Relaxed);
     let mut thread = current();
     if thread.is_some_and(|thread| !fits(&thread)) {
         // A module has come since the thread got its counters. They stay as they are, and it gets larger ones.
         table().threads[key()].store(core::ptr::null_mut(), Release);
         thread = current();
     }
-    match thread.filter(fits).inspect(|thread| thread.counted.store(thread.countable.load(Relaxed), Relaxed)) {
+    match thread.filter(fits) {
         // SAFETY: there is room for the count, and it stays mapped.
         Some(thread) => unsafe { AtomicU64::from_ptr(thread.counts.load(Relaxed).add(site as usize)) },
         None => &session().store.header.lost,
