@@ -2,6 +2,10 @@
 //!
 //! Commands are shell lines, so a test reads like the session of a user. A missing tool fails the test.
 
+mod graph;
+
+pub use graph::Graph;
+use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -37,6 +41,16 @@ pub struct Outcome {
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
+}
+
+impl Outcome {
+    /// Takes off the line that `record` says last, which must end in `ending`.
+    #[track_caller]
+    pub fn strip_closing_line(&mut self, ending: &str) {
+        let start = self.stderr.rfind("elftrace: ").unwrap_or_else(|| panic!("{self:?}"));
+        let closing = self.stderr.split_off(start);
+        assert!(closing.ends_with(ending), "{closing}{self:?}");
+    }
 }
 
 /// A folder that is removed afterwards.
@@ -96,6 +110,17 @@ impl Scratch {
         let outcome = self.run(line);
         assert_eq!(outcome.status, 0, "{line}\n{}{}", outcome.stdout, outcome.stderr);
         outcome.stdout
+    }
+
+    /// How often each function was called in `trace`.
+    #[track_caller]
+    pub fn calls_in(&self, trace: &str) -> BTreeMap<String, u64> {
+        let report = self.json(&format!("elftrace report {trace} --json"));
+        let rows = report["functions"].as_array().unwrap();
+        let call = |row: &serde_json::Value| (row["name"].as_str().unwrap().to_owned(), row["calls"].as_u64().unwrap());
+        let calls: BTreeMap<_, _> = rows.iter().map(call).collect();
+        assert_eq!(calls.len(), rows.len(), "a name has two rows");
+        calls
     }
 
     /// Runs a line that must succeed and print JSON.

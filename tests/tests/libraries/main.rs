@@ -1,16 +1,12 @@
 //! Shared libraries, calls into them, and the copies that `record` runs. The untraced run is the oracle.
 
 mod copies;
-#[allow(dead_code)]
-#[path = "../tracing/graph.rs"]
-mod graph;
 mod imports;
 mod loading;
 mod nesting;
 mod search;
 
-use elftrace_tests::{Outcome, Scratch};
-use graph::Graph;
+use elftrace_tests::{Graph, Outcome, Scratch};
 use std::ops::Deref;
 
 /// Flags for the compiler and for `rewrite`: with the compiler's sites, and with none.
@@ -45,17 +41,15 @@ impl Folder {
     #[track_caller]
     fn recording(&self, line: &str) -> Outcome {
         let mut outcome = self.run(line);
-        let closing = outcome.stderr.rfind("elftrace: ").unwrap_or_else(|| panic!("{line}: {outcome:?}"));
-        assert!(outcome.stderr.split_off(closing).ends_with(" 0 lost; wrote elftrace.data\n"), "{line}: {outcome:?}");
+        outcome.strip_closing_line(" 0 lost; wrote elftrace.data\n");
         outcome
     }
 
     /// `name=count` for each function that was called, by name.
     #[track_caller]
     fn calls(&self) -> String {
-        let report = self.json("elftrace report --json");
-        let rows = report["functions"].as_array().unwrap().iter();
-        let mut calls: Vec<_> = rows.map(|row| format!("{}={}", row["name"].as_str().unwrap(), row["calls"])).collect();
+        let mut calls: Vec<_> =
+            self.calls_in("elftrace.data").iter().map(|(name, calls)| format!("{name}={calls}")).collect();
         calls.sort();
         calls.join(" ")
     }

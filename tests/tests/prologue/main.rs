@@ -17,12 +17,7 @@ fn calls(scratch: &Scratch, program: &str) -> BTreeMap<String, u64> {
     let expected = scratch.run(&format!("./{program}"));
     assert_eq!(expected.status, 0, "{expected:?}");
     assert_eq!(scratch.run("ELFTRACE_FILTER=filter ELFTRACE_OUT=trace ./traced"), expected);
-
-    let mut calls = BTreeMap::new();
-    for row in scratch.json("elftrace report trace --json")["functions"].as_array().unwrap() {
-        *calls.entry(row["name"].as_str().unwrap().to_owned()).or_default() += row["calls"].as_u64().unwrap();
-    }
-    calls
+    scratch.calls_in("trace")
 }
 
 /// The kind of each site that `elftrace sites` lists with these arguments.

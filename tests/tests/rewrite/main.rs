@@ -71,9 +71,7 @@ impl Pair {
 
     /// How often the last trace has `function` called.
     fn calls(&self, function: &str) -> Option<u64> {
-        let report = self.json("elftrace report elftrace.data --json");
-        let rows = report["functions"].as_array().unwrap().iter().filter(|row| row["name"] == function);
-        rows.map(|row| row["calls"].as_u64().unwrap()).reduce(|sum, calls| sum + calls)
+        self.calls_in("elftrace.data").get(function).copied()
     }
 }
 

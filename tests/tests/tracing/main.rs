@@ -4,7 +4,6 @@ mod api;
 mod cases;
 mod damage;
 mod filter;
-mod graph;
 mod languages;
 mod layouts;
 mod limits;
@@ -18,8 +17,7 @@ mod stacks;
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use elftrace_tests::{Outcome, Scratch};
-use graph::Graph;
+use elftrace_tests::{Graph, Outcome, Scratch};
 use serde_json::Value;
 
 /// The two ways to trace `./traced` by the file `filter`: alone, and under `record`.
@@ -72,8 +70,7 @@ impl Sample {
         self.write("filter", filter);
         let mut outcome = self.run(&format!("rm -f elftrace.data; exec {way} {arguments}"));
         if way == RECORD {
-            let closing = outcome.stderr.rfind("elftrace: ").unwrap_or_else(|| panic!("{outcome:?}"));
-            assert!(outcome.stderr.split_off(closing).ends_with("; wrote elftrace.data\n"), "{outcome:?}");
+            outcome.strip_closing_line("; wrote elftrace.data\n");
         }
         outcome
     }
@@ -94,7 +91,7 @@ impl Sample {
 
     #[track_caller]
     fn calls(&self) -> Calls {
-        self.report().into_iter().map(|(name, row)| (name, row["calls"].as_u64().unwrap())).collect()
+        self.calls_in("elftrace.data")
     }
 
     /// The trace has at least the functions of `expected`, with exactly those counts.

@@ -2,9 +2,6 @@
 
 mod cases;
 mod counts;
-#[allow(dead_code, reason = "shared with the tracing tests")]
-#[path = "../tracing/graph.rs"]
-mod graph;
 mod hostile;
 mod installed;
 mod programs;
@@ -15,8 +12,7 @@ use std::fmt::Debug;
 use std::ops::Deref;
 use std::panic::{RefUnwindSafe, catch_unwind};
 
-use elftrace_tests::{Outcome, Scratch};
-use graph::Graph;
+use elftrace_tests::{Graph, Outcome, Scratch};
 
 /// Put before a command, these trace it by the file `filter`: alone, and under `record`.
 const ALONE: &str = "env ELFTRACE_FILTER=filter";
@@ -64,8 +60,7 @@ impl Pair {
     fn traced(&self, way: &str, command: &str) -> Outcome {
         let mut outcome = self.run(&format!("ln -sfn traced bin; rm -f elftrace.data; exec {way} {command}"));
         if way.ends_with(RECORD) {
-            let closing = outcome.stderr.rfind("elftrace: ").unwrap_or_else(|| panic!("{outcome:?}"));
-            assert!(outcome.stderr.split_off(closing).ends_with(" 0 lost; wrote elftrace.data\n"), "{outcome:?}");
+            outcome.strip_closing_line(" 0 lost; wrote elftrace.data\n");
         }
         outcome
     }
@@ -80,9 +75,7 @@ impl Pair {
 
     #[track_caller]
     fn calls(&self) -> BTreeMap<String, u64> {
-        let report = self.json("elftrace report --json");
-        let rows = report["functions"].as_array().unwrap().iter();
-        rows.map(|row| (row["name"].as_str().unwrap().to_owned(), row["calls"].as_u64().unwrap())).collect()
+        self.calls_in("elftrace.data")
     }
 
     /// `expected` is `name=count name=count`.
