@@ -31,11 +31,6 @@ impl Mappings {
         })
     }
 
-    /// Whether it is certain that no file starts at `address`. The list is in order, so this need not read it all.
-    pub fn is_vacant(&self, address: usize) -> bool {
-        self.0.is_some() && self.files().find(|&(start, _)| start >= address).is_none_or(|(start, _)| start != address)
-    }
-
     pub fn path_at(&self, address: usize) -> &[u8] {
         self.files().find(|&(start, _)| start == address).map_or(b"program", |(_, path)| path)
     }

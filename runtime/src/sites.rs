@@ -2,15 +2,17 @@
 
 use crate::arch::Routine;
 use crate::array::Array;
+use crate::graph;
 use crate::message::say;
-use crate::module::{Functions, Mappings};
+use crate::module::Functions;
 use crate::patch::{LeftOff, Plan};
+use crate::sys::{self, Errno};
 use crate::unwinder::Unwinders;
-use crate::{graph, sys};
 use core::cell::Cell;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use elftrace_format::filter::{Marks, Settings, Text, Tracer};
+use linux_raw_sys::errno::ENOMEM;
 
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(16))]
@@ -38,10 +40,11 @@ pub struct Arrays([Cell<(usize, *mut Site, usize)>; 1024]);
 
 impl Arrays {
     /// Keeps `sites` for as long as the file whose ELF header is at `elf_header` is loaded.
-    pub fn keep(&self, sites: Array<Site>, first_site: u32, elf_header: usize, mappings: &Mappings) {
+    pub fn keep(&self, sites: Array<Site>, first_site: u32, elf_header: usize) {
         for place in self.0.iter().filter(|place| place.get().0 != 0) {
             let (owner, start, len) = place.get();
-            if owner == elf_header || mappings.is_vacant(owner) {
+            // Any mapping there may be the module's: some programs move themselves to anonymous huge pages.
+            if owner == elf_header || sys::check_mapped(owner) == Err(Errno(ENOMEM)) {
                 // SAFETY: it was leaked below, and its module is gone.
                 drop(unsafe { Array::from_leaked(start, len) });
                 place.take();

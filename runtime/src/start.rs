@@ -91,7 +91,7 @@ fn start_module(session: &Session, launch: &Launch, path: &[u8], mappings: &Mapp
     }
     numbered.publish(store, path, traced).map_err(no_trace)?;
     clock::calibrate(store.header, arch::ticks());
-    session.handover.arrays.keep(sites, first_site, launch.elf_header, mappings);
+    session.handover.arrays.keep(sites, first_site, launch.elf_header);
     // Threads that a library's constructor has started may call into the program, but not into a library that is not set up.
     plan.apply(launch.is_program() && patch::has_other_threads()).map_err(no_patching)
 }

@@ -259,6 +259,13 @@ pub unsafe fn zeroed<T>() -> Result<&'static T> {
     reserve(size_of::<T>()).map(|address| unsafe { &*(address as *const T) })
 }
 
+/// Fails with `ENOMEM` if nothing is mapped at `address`.
+pub fn check_mapped(address: usize) -> Result<()> {
+    let mut resident = 0u8;
+    // SAFETY: the kernel fills in `resident`.
+    unsafe { syscall!(__NR_mincore, address / PAGE * PAGE, 1, &raw mut resident) }.map(drop)
+}
+
 /// Faults the pages in with one call, and reports what a store would have met with `SIGBUS`. Needs Linux 5.14.
 pub fn populate(address: usize, len: usize) -> Result<()> {
     // SAFETY: the content stays as it is.

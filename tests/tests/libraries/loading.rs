@@ -117,3 +117,13 @@ fn each_of_many_libraries_has_its_own_sites() {
     }
     assert_eq!(folder.ok("elftrace show | grep -c '_step <-aaa_run$'"), format!("{}\n", (100..220).sum::<u32>()));
 }
+
+#[test]
+fn a_program_that_remaps_itself_is_not_taken_for_unloaded() {
+    let (flags, all) = SITES[0];
+    let folder = plugins(flags, all);
+    folder.ok(&format!("gcc -O1 {flags} $ROOT/testdata/libraries/remapped.c -o host && elftrace rewrite host"));
+    let outcome = folder.alone("main\nafterwards", "./host");
+    assert_eq!((outcome.status, outcome.stderr.as_str()), (0, ""));
+    assert_eq!(folder.outline(), "main{ afterwards }");
+}

@@ -11,10 +11,10 @@ pub use assembly::{descriptor, edit_code, editor_page, exit_routine, thunks, try
 pub use code::{Edit, JUMP_SIZE, SECOND_FRAME, Stubs, THUNK_SIZE, is_thunk_return, jump, looks_patched, thunk};
 
 use super::UnknownLibc;
-use crate::sys::syscall;
+use crate::sys::{self, syscall};
 use core::arch::asm;
 use elftrace_format::ring::STACK_SHIFT;
-use linux_raw_sys::general::{__NR_arch_prctl, __NR_mincore, __NR_prctl};
+use linux_raw_sys::general::{__NR_arch_prctl, __NR_prctl};
 use linux_raw_sys::prctl::{PR_GET_TSC, PR_TSC_SIGSEGV};
 
 /// `EM_X86_64`.
@@ -92,12 +92,8 @@ pub fn find_tid_offset(tid: u32) -> Result<Option<usize>, UnknownLibc> {
     }
     let mut unset = false;
     for offset in KNOWN {
-        let mut resident = 0u8;
-        // SAFETY: the kernel fills in `resident`, and succeeds only if the page is mapped.
-        let held = unsafe {
-            syscall!(__NR_mincore, (block + offset) / PAGE * PAGE, 1, &raw mut resident)
-                .map(|_| read_thread_block(offset))
-        };
+        // SAFETY: the page is mapped.
+        let held = sys::check_mapped(block + offset).map(|()| unsafe { read_thread_block(offset) });
         if held == Ok(tid) {
             return Ok(Some(offset));
         }
