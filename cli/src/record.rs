@@ -1,16 +1,49 @@
 //! `record`: checks the filter, runs the program, and says how it went.
 
-use crate::args::Record;
+use crate::args::{Scope, parse_size};
 use crate::failure::{About, Failure, cause, say};
 use crate::{child, elf};
+use clap::Args;
 use elftrace_analysis::{Recorded, Recorder, Stop, Trace};
-use elftrace_format::filter::{MAX_TEXT, Settings};
-use elftrace_format::trace::{FILTER_VARIABLE, OUT_VARIABLE};
+use elftrace_format::filter::{BACK_TO_TOP, Filter, MAX_TEXT};
+use elftrace_format::trace::{DEFAULT_PATH, FILTER_VARIABLE, OUT_VARIABLE};
 use elftrace_launcher::{Launch, Options};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+
+#[derive(Args)]
+pub struct Record {
+    /// Where the trace goes
+    #[arg(short, long, value_name = "TRACE", default_value = DEFAULT_PATH)]
+    pub output: PathBuf,
+    /// What to trace [default: every site]
+    #[arg(short = 'f', long)]
+    pub filter_file: Option<PathBuf>,
+    /// A filter line, applied after the file's
+    #[arg(short = 'F', long = "filter", value_name = "LINE")]
+    pub lines: Vec<String>,
+    /// Stop recording at this size; the program runs on
+    #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = parse_size)]
+    pub size_limit: u64,
+    /// Also trace the shared libraries whose names match
+    #[arg(long = "lib", value_name = "GLOB", value_parser = parse_glob)]
+    pub libraries: Vec<String>,
+    #[command(flatten)]
+    pub scope: Scope,
+    /// Run the program itself, never a rewritten copy
+    #[arg(long, conflicts_with = "debug_file")]
+    pub as_is: bool,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+fn parse_glob(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() || text.contains('\n') { Err("give one line, such as 'libz.so*'") } else { Ok(text.into()) }
+}
 
 pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
     let (output, name) = (&arguments.output, Path::new(&arguments.command[0]));
@@ -66,13 +99,15 @@ fn filter(arguments: &Record) -> Result<Vec<u8>, Failure> {
     let mut text = Vec::new();
     if let Some(path) = &arguments.filter_file {
         File::open(path).and_then(|file| file.take(MAX_TEXT as u64 + 1).read_to_end(&mut text)).about(path)?;
-        Settings::read(&text).about(path)?;
+        let has_instances = Filter::read(&text).about(path)?.slots[1..].iter().any(Option::is_some);
         if text.len() > MAX_TEXT {
             return Err("too large for a filter").about(path);
         }
+        text.extend(if has_instances && !arguments.lines.is_empty() { BACK_TO_TOP } else { b"" });
     }
+    let mut filter = Filter::read(&text).unwrap_or_default();
     for line in &arguments.lines {
-        Settings::read(line.as_bytes()).about(format!("-F {line:?}").as_ref())?;
+        filter.follow(line.as_bytes(), &mut |_, _, _| {}).about(format!("-F {line:?}").as_ref())?;
         text.extend(text.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
         text.extend(line.bytes());
     }

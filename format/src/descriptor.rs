@@ -1,6 +1,6 @@
 //! The few bytes through which the rewriter configures a runtime, whether it embeds one or finds one linked in.
 
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
 /// The read-only section that holds one [`Descriptor`]. A file with this section has a runtime.
 pub const SECTION: &str = "elftrace_runtime";
@@ -22,4 +22,17 @@ pub struct Descriptor {
     pub program_entry: i64,
     /// The ELF header of a library that embeds the runtime. Zero in any other file.
     pub elf_header: i64,
+    /// The code that serves a [request](crate::control), and its mailbox. Zero in a runtime that takes none.
+    pub control: i32,
+    pub mailbox: i32,
+}
+
+impl Descriptor {
+    /// Reads the section. One that ends before `control` is whole too.
+    pub fn read(section: &[u8]) -> Option<Self> {
+        let mut descriptor = Self::new_zeroed();
+        let stored = Some(section).filter(|stored| stored.len() >= core::mem::offset_of!(Self, control))?;
+        descriptor.as_mut_bytes().iter_mut().zip(stored).for_each(|(place, &byte)| *place = byte);
+        (descriptor.magic == MAGIC && descriptor.version == VERSION).then_some(descriptor)
+    }
 }

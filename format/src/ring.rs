@@ -107,6 +107,7 @@ pub enum Tag {
     Sync = 17,
     Open = 18,
     Marker = 32,
+    Stack = 33,
 }
 
 /// From this tag on, the payload is the length in bytes of a body that fills the next words.
@@ -196,6 +197,8 @@ pub enum Item<'a> {
     /// The calls that are open here, outermost first. The innermost may be left out.
     Open(&'a [OpenCall]),
     Marker(Moment, &'a [u8]),
+    /// A stack trace: the number of the site where it was taken, then return addresses, innermost first.
+    Stack(Moment, &'a [u64]),
     /// A typed event of a later release.
     UnknownEvent,
     Skip,
@@ -226,6 +229,10 @@ impl<'a> Item<'a> {
             _ if tag == Tag::Marker as u64 => {
                 let (moment, text) = Moment::read_from_prefix(body).ok()?;
                 Self::Marker(moment, text)
+            }
+            _ if tag == Tag::Stack as u64 => {
+                let (moment, frames) = Moment::read_from_prefix(body).ok()?;
+                Self::Stack(moment, <[u64]>::ref_from_bytes(frames).ok()?)
             }
             FIRST_TYPED_TAG.. => Self::UnknownEvent,
             _ => Self::Skip,

@@ -76,6 +76,10 @@ pub struct Header {
     pub search_from: AtomicU32,
     /// The checksum and the chunk of the first site tables, so that a program that runs often stores its table once.
     pub tables: [[AtomicU64; 2]; 200],
+
+    /// What a tick is, in any layout: one of [`crate::filter::clock`]. The first runtime to start sets it.
+    pub clock: AtomicU32,
+    pub reserved: u32,
 }
 
 /// Values of [`Header::stopped`].
@@ -136,13 +140,20 @@ pub mod kind {
     pub const COUNTERS: u32 = 6;
     /// Only in a recording: the next words of the ring with this chunk's ID, without page numbers.
     pub const WORDS: u32 = 7;
+    /// An instance's [`Settings`](crate::filter::Settings). The last one holds. With none, the image names the tracer.
+    pub const SETTINGS: u32 = 8;
+    /// A copy of a ring, in the same form.
+    pub const SNAPSHOT: u32 = 9;
+    /// The [deepest stack](crate::stack) of a process. It changes in place, as counts do.
+    pub const DEEPEST_STACK: u32 = 10;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Chunk {
     pub kind: u32,
-    pub reserved: u32,
+    /// The instance that it belongs to, by [`Settings::id`](crate::filter::Settings::id). Tables, images and modules serve all.
+    pub instance: u32,
     /// Of the body, which follows.
     pub size: u64,
     /// How other chunks refer to this one: its offset in the file of rings.
@@ -175,7 +186,7 @@ pub struct Module {
     pub table_address: u64,
     /// The site number of the table's first record. The others follow, whether or not they can be traced.
     pub first_site: u32,
-    /// The sites that were turned on.
+    /// The sites that were turned on. When that grows, the module is stated again.
     pub traced: u32,
 }
 

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use elftrace_analysis::{Report, Summary, Trace, show};
+use elftrace_analysis::{Display, Report, Summary, Trace, show};
 use elftrace_format::trace::{DIRECTORY_END, HEADER_SIZE, Header, layout};
 use rustix::fs::{MemfdFlags, memfd_create};
 use std::fs::File;
@@ -22,8 +22,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     file.write_all(header).unwrap();
     file.write_all_at(chunks, if is_recording { HEADER_SIZE } else { DIRECTORY_END }).unwrap();
     let views = Trace::open(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref()).and_then(|trace| {
-        show(&trace, None, &mut sink())?;
-        show(&trace, Some(3), &mut sink())?;
+        show(&trace, &Display::default(), &mut sink())?;
+        show(&trace, &Display { last: Some(3), ..Display::default() }, &mut sink())?;
         trace.unmatched_patterns()?;
         Ok(format!("{}{}", Report::of(&trace)?, Summary::of(&trace)?))
     });

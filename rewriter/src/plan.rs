@@ -82,7 +82,9 @@ pub fn plan(file: &Elf, arch: &dyn Arch, mut scan: Scan, linked: Option<Found>) 
         }
         (None, _) => {}
     }
-    draft.sections[runtime.section].data = descriptor.as_bytes().to_vec().into();
+    // A linked runtime of another release may have fewer fields, or more.
+    let stored = draft.sections[runtime.section].data.to_mut();
+    stored.iter_mut().zip(descriptor.as_bytes()).for_each(|(place, &byte)| *place = byte);
 
     let added = bodies.map(|bodies| bodies.symbol).into_iter().chain(embedded.into_iter().flat_map(|at| at.symbols));
     symbols::update(&mut draft, &Vec::from_iter(added))?;

@@ -5,7 +5,6 @@ use elftrace_format::room::Room;
 use object::elf;
 use object::write::elf::{SectionHeader, Sym};
 use recordmcount::Scan;
-use zerocopy::FromBytes;
 
 use crate::Error;
 use crate::arch::Arch;
@@ -45,12 +44,8 @@ pub fn find(file: &Elf) -> Result<Option<Found>, Error> {
     let Some(section) = file.sections.iter().position(|section| section.name == descriptor::SECTION.as_bytes()) else {
         return Ok(None);
     };
-    match Descriptor::read_from_bytes(file.sections[section].data) {
-        Ok(descriptor) if descriptor.magic == descriptor::MAGIC && descriptor.version == descriptor::VERSION => {
-            Ok(Some(Found { section, descriptor }))
-        }
-        _ => Err(Error::UnknownRuntime),
-    }
+    let descriptor = Descriptor::read(file.sections[section].data).ok_or(Error::UnknownRuntime)?;
+    Ok(Some(Found { section, descriptor }))
 }
 
 /// The runtime as its own link left it.

@@ -1,5 +1,6 @@
 //! What can be wrong with a filter file, in the words that the runtime and `record` both print.
 
+use super::{MAX_INSTANCES, MAX_NAME, Values};
 use core::fmt::{self, Display, Formatter, Write};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,18 +15,18 @@ pub enum Problem<'a> {
     NotText,
     UnknownSetting { name: &'a [u8], nearest: Option<&'static [u8]> },
     MissingEquals { name: &'a [u8] },
-    BadValue { name: &'a [u8], value: &'a [u8], expected: Expected },
+    BadValue { name: &'a [u8], value: &'a [u8], values: &'static Values },
     UnknownCommand { command: &'a [u8] },
     MissingPattern,
-    Instance,
+    CommandInList,
+    LongThread { word: &'a [u8] },
+    BadInstance,
+    TooManyInstances,
+    NoSuchInstance { name: &'a [u8] },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Expected {
-    Tracer,
-    Switch,
-    Number { min: u32, max: u32 },
-}
+pub(super) const FORMS: &str = "a glob takes :mod:MODULE, :file:SOURCE and :size:BYTES, then :traceon, :traceoff, \
+    :stacktrace or :snapshot with an optional :COUNT, :dump, :cpudump, :#N, :+, :-, :+#N, :-#N or :+*#N";
 
 impl Display for Error<'_> {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
@@ -37,19 +38,22 @@ impl Display for Error<'_> {
                 nearest.map_or(Ok(()), |nearest| write!(out, "; did you mean {}?", Text(nearest)))
             }
             Problem::MissingEquals { name } => write!(out, "a setting is written '{} = VALUE'", Text(name)),
-            Problem::BadValue { name, value, expected } => {
+            Problem::BadValue { name, value, values } => {
                 write!(out, "{} cannot be '{}'; give ", Text(name), Text(value))?;
-                match expected {
-                    Expected::Tracer => out.write_str("function_graph, function, profile or nop"),
-                    Expected::Switch => out.write_str("0 or 1"),
-                    Expected::Number { min, max } => write!(out, "a whole number from {min} to {max}"),
+                match values {
+                    Values::Words { hint, .. } => out.write_str(hint),
+                    Values::Number { min, max } => write!(out, "a whole number from {min} to {max}"),
                 }
             }
-            Problem::UnknownCommand { command } => {
-                write!(out, "unknown command ':{}'; a pattern is GLOB or GLOB:mod:MODULE", Text(command))
-            }
+            Problem::UnknownCommand { command } => write!(out, "unknown command ':{}'; {FORMS}", Text(command)),
             Problem::MissingPattern => out.write_str("'!' needs a pattern after it"),
-            Problem::Instance => out.write_str("instances are not supported"),
+            Problem::CommandInList => out.write_str("a command goes on a line of its own, or in set_ftrace_filter"),
+            Problem::LongThread { word } => write!(out, "'{}' is too long for a thread's name", Text(word)),
+            Problem::BadInstance => {
+                write!(out, "write [instance NAME], with a name of up to {MAX_NAME} letters, digits, _, - and .")
+            }
+            Problem::TooManyInstances => write!(out, "there can be at most {} instances", MAX_INSTANCES - 1),
+            Problem::NoSuchInstance { name } => write!(out, "there is no instance '{}'", Text(name)),
         }
     }
 }

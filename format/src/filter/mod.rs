@@ -1,40 +1,25 @@
-//! The filter file: its grammar, and what its rules select.
+//! The filter language: its grammar, and what its rules select.
 //!
-//! [`parse`] turns text into rules, [`Settings`] gathers the ones that name no function, and [`select`] applies the
-//! rest to a module's functions. Text is bytes throughout, as symbol names are.
+//! [`parse`] turns text into rules. A [`Filter`] follows them from instance to instance and keeps the [`Settings`], and
+//! [`select`] tells what they do to each function of a module. All of it can go on later with more text, which is how
+//! a running program is changed. Text is bytes throughout, as symbol names are.
 
+mod command;
 mod error;
 pub mod glob;
+mod instances;
 mod nearest;
 mod parse;
 mod select;
+mod settings;
 
+pub use command::{Command, Count, Listed};
 pub use error::{Error, Problem, Text};
+pub use instances::{Filter, Step};
 pub use nearest::Nearest;
 pub use parse::parse;
-pub use select::{Marks, select};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-pub enum Tracer {
-    Nop = 0,
-    Function = 1,
-    FunctionGraph = 2,
-    Profile = 3,
-}
-
-impl Tracer {
-    pub const ALL: [Self; 4] = [Self::Nop, Self::Function, Self::FunctionGraph, Self::Profile];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Nop => "nop",
-            Self::Function => "function",
-            Self::FunctionGraph => "function_graph",
-            Self::Profile => "profile",
-        }
-    }
-}
+pub use select::{Change, Marks, select};
+pub use settings::{NAMED, Named, Setting, Settings, Tracer, Values, clock};
 
 /// The largest `max_graph_depth`: the runtime keeps this many open calls for each thread.
 pub const MAX_DEPTH: u32 = 4096;
@@ -42,6 +27,12 @@ pub const MAX_DEPTH: u32 = 4096;
 pub const MAX_BUFFER_KB: u32 = 64 << 20;
 /// The largest filter file, in bytes.
 pub const MAX_TEXT: usize = 64 << 20;
+/// With the top one.
+pub const MAX_INSTANCES: usize = 8;
+/// The longest name of an instance, and the longest word in `set_ftrace_pid`.
+pub const MAX_NAME: usize = 32;
+/// Goes between two texts, so that the second starts in the top instance as it would alone.
+pub const BACK_TO_TOP: &[u8] = b"\n[instance]\n";
 
 /// A set of functions that rules add to and take from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,68 +40,39 @@ pub enum List {
     Filter,
     Notrace,
     GraphFunction,
+    GraphNotrace,
 }
 
-/// `GLOB` or `GLOB:mod:MODULE`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+impl List {
+    pub const ALL: [Self; 4] = [Self::Filter, Self::Notrace, Self::GraphFunction, Self::GraphNotrace];
+
+    pub fn name(self) -> &'static str {
+        ["set_ftrace_filter", "set_ftrace_notrace", "set_graph_function", "set_graph_notrace"][self as usize]
+    }
+}
+
+/// The name of the list of threads.
+pub const THREAD_LIST: &str = "set_ftrace_pid";
+
+/// `GLOB`, with any of `:mod:MODULE`, `:file:SOURCE` and `:size:BYTES`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Pattern<'a> {
     pub function: &'a [u8],
     pub module: Option<&'a [u8]>,
+    pub file: Option<&'a [u8]>,
+    pub least_size: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule<'a> {
-    Add(List, Pattern<'a>),
-    Remove(List, Pattern<'a>),
+    /// Changes the functions that match.
+    Functions(Pattern<'a>, Change),
     Clear(List),
-    Tracer(Tracer),
-    BufferSizeKb(u32),
-    MaxGraphDepth(u32),
-    TracingOn(bool),
-    Overwrite(bool),
-}
-
-/// What a filter file says apart from which functions to trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Settings {
-    pub tracer: Tracer,
-    pub buffer_size_kb: u32,
-    /// Zero for no limit.
-    pub max_graph_depth: u32,
-    pub tracing_on: bool,
-    pub overwrite: bool,
-    /// Some line selects, so functions are not all selected to begin with.
-    pub narrowed: bool,
-    /// Only what runs inside the functions of `set_graph_function` is traced.
-    pub scoped: bool,
-}
-
-impl Settings {
-    pub const DEFAULT: Self = Self {
-        tracer: Tracer::FunctionGraph,
-        buffer_size_kb: 4096,
-        max_graph_depth: 0,
-        tracing_on: true,
-        overwrite: true,
-        narrowed: false,
-        scoped: false,
-    };
-
-    /// Checks the whole of `text`, and gathers its settings.
-    pub fn read(text: &[u8]) -> Result<Self, Error<'_>> {
-        let mut settings = Self::DEFAULT;
-        parse(text, &mut |_, rule| match rule {
-            Rule::Tracer(tracer) => settings.tracer = tracer,
-            Rule::BufferSizeKb(size) => settings.buffer_size_kb = size,
-            Rule::MaxGraphDepth(depth) => settings.max_graph_depth = depth,
-            Rule::TracingOn(on) => settings.tracing_on = on,
-            Rule::Overwrite(on) => settings.overwrite = on,
-            Rule::Add(List::Filter, _) => settings.narrowed = true,
-            Rule::Clear(List::Filter) => settings.narrowed = false,
-            Rule::Add(List::GraphFunction, _) => settings.scoped = true,
-            Rule::Clear(List::GraphFunction) => settings.scoped = false,
-            Rule::Add(List::Notrace, _) | Rule::Clear(List::Notrace) | Rule::Remove(..) => {}
-        })?;
-        Ok(settings)
-    }
+    /// Adds a thread ID or a glob of names to `set_ftrace_pid`, or takes it away.
+    Thread(&'a [u8], bool),
+    ClearThreads,
+    Set(Setting, u32),
+    /// The rules that follow are for this instance. The top one has an empty name.
+    Instance(&'a [u8]),
+    RemoveInstance(&'a [u8]),
 }

@@ -1,33 +1,31 @@
 //! Filter text to rules.
 
-use super::error::{Error, Expected, Problem};
-use super::{List, MAX_BUFFER_KB, MAX_DEPTH, Nearest, Pattern, Rule, Tracer};
+use super::error::{Error, Problem};
+use super::settings::number;
+use super::{Change, Command, List, MAX_NAME, NAMED, Named, Nearest, Pattern, Rule, THREAD_LIST};
 
-/// What a setting's value is.
+/// What stands before an `=`.
 #[derive(Clone, Copy)]
-enum Value {
-    Patterns(List),
-    Tracer,
-    Switch(fn(bool) -> Rule<'static>),
-    Number(u32, u32, fn(u32) -> Rule<'static>),
+enum Name {
+    Functions(List),
+    Threads,
+    Setting(&'static Named),
 }
 
-const SETTINGS: [(&[u8], Value); 8] = [
-    (b"current_tracer", Value::Tracer),
-    (b"tracing_on", Value::Switch(Rule::TracingOn)),
-    (b"overwrite", Value::Switch(Rule::Overwrite)),
-    (b"buffer_size_kb", Value::Number(1, MAX_BUFFER_KB, Rule::BufferSizeKb)),
-    (b"max_graph_depth", Value::Number(0, MAX_DEPTH, Rule::MaxGraphDepth)),
-    (b"set_ftrace_filter", Value::Patterns(List::Filter)),
-    (b"set_ftrace_notrace", Value::Patterns(List::Notrace)),
-    (b"set_graph_function", Value::Patterns(List::GraphFunction)),
-];
+fn names() -> impl Iterator<Item = (&'static [u8], Name)> {
+    let lists = List::ALL.into_iter().map(|list| (list.name(), Name::Functions(list)));
+    let settings = NAMED.iter().map(|named| (named.name, Name::Setting(named)));
+    settings.chain(lists).chain([(THREAD_LIST, Name::Threads)]).map(|(text, name)| (text.as_bytes(), name))
+}
+
+type Outcome<'a> = Result<(), Problem<'a>>;
+type Visit<'a, 'b> = &'b mut dyn FnMut(Rule<'a>) -> Outcome<'a>;
 
 /// Besides ASCII's: the no-break space, the zero-width space and the byte order mark, which editors leave unseen.
 const BLANKS: [&[u8]; 3] = ["\u{a0}".as_bytes(), "\u{200b}".as_bytes(), "\u{feff}".as_bytes()];
 
 /// Calls `visit` with each rule of `text` and its line number, up to the first error.
-pub fn parse<'a>(text: &'a [u8], visit: &mut dyn FnMut(u32, Rule<'a>)) -> Result<(), Error<'a>> {
+pub fn parse<'a>(text: &'a [u8], visit: &mut dyn FnMut(u32, Rule<'a>) -> Outcome<'a>) -> Result<(), Error<'a>> {
     let (mut rest, mut line) = (text, 0);
     while !rest.is_empty() {
         let end = rest.iter().position(|byte| b"\r\n".contains(byte)).unwrap_or(rest.len());
@@ -38,23 +36,29 @@ pub fn parse<'a>(text: &'a [u8], visit: &mut dyn FnMut(u32, Rule<'a>)) -> Result
     Ok(())
 }
 
-fn parse_line<'a>(line: &'a [u8], visit: &mut dyn FnMut(Rule<'a>)) -> Result<(), Problem<'a>> {
+fn parse_line<'a>(line: &'a [u8], visit: Visit<'a, '_>) -> Outcome<'a> {
     if line.contains(&0) {
         return Err(Problem::NotText);
     }
     let comment = (0..line.len()).find(|&at| line[at] == b'#' && (at == 0 || trim_end(&line[..at]).len() < at));
     let line = trim_end(trim_start(&line[..comment.unwrap_or(line.len())]));
-    if line.starts_with(b"[instance") {
-        return Err(Problem::Instance);
+    let removed = line.strip_prefix(b"!").map(trim_start);
+    if let Some(rest) = removed.unwrap_or(line).strip_prefix(b"[instance") {
+        let is_name = |name: &&[u8]| {
+            name.len() <= MAX_NAME && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(byte))
+        };
+        let name = rest.strip_suffix(b"]").filter(|name| name.is_empty() || blank_len(name).is_some());
+        let name = name.map(|name| trim_end(trim_start(name))).filter(is_name).ok_or(Problem::BadInstance)?;
+        return visit(if removed.is_some() { Rule::RemoveInstance(name) } else { Rule::Instance(name) });
     }
     let name_len = line.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte)).count();
     let (name, rest) = line.split_at(name_len);
-    let setting = SETTINGS.iter().find(|(known, _)| *known == name).map(|(_, value)| *value);
+    let setting = names().find(|(known, _)| *known == name).map(|(_, setting)| setting);
     match (trim_start(rest).strip_prefix(b"="), setting) {
         (Some(value), Some(setting)) => parse_value(name, setting, trim_start(value), visit),
         (Some(_), None) if name != b"operator" => {
             let mut nearest = Nearest::new(name);
-            SETTINGS.iter().for_each(|(known, _)| nearest.offer(known));
+            names().for_each(|(known, _)| nearest.offer(known));
             Err(Problem::UnknownSetting { name, nearest: nearest.names().next() })
         }
         (None, Some(_)) if blank_len(rest.strip_prefix(b":").unwrap_or(rest)).is_some() => {
@@ -64,47 +68,72 @@ fn parse_line<'a>(line: &'a [u8], visit: &mut dyn FnMut(Rule<'a>)) -> Result<(),
     }
 }
 
-fn parse_value<'a>(
-    name: &'a [u8],
-    setting: Value,
-    value: &'a [u8],
-    visit: &mut dyn FnMut(Rule<'a>),
-) -> Result<(), Problem<'a>> {
-    let rule = match setting {
-        Value::Patterns(list) if value.is_empty() => Ok(Rule::Clear(list)),
-        Value::Patterns(list) => return parse_patterns(list, value, visit),
-        Value::Tracer => {
-            let tracer = Tracer::ALL.into_iter().find(|tracer| tracer.name().as_bytes() == value);
-            tracer.map(Rule::Tracer).ok_or(Expected::Tracer)
+fn parse_value<'a>(name: &'a [u8], setting: Name, value: &'a [u8], visit: Visit<'a, '_>) -> Outcome<'a> {
+    match setting {
+        Name::Functions(list) if value.is_empty() => visit(Rule::Clear(list)),
+        Name::Functions(list) => parse_patterns(list, value, visit),
+        Name::Threads if value.is_empty() => visit(Rule::ClearThreads),
+        Name::Threads => parse_words(value, &mut |word, _, member| match word.len() {
+            ..=MAX_NAME => visit(Rule::Thread(word.strip_suffix(b",").unwrap_or(word), member)),
+            _ => Err(Problem::LongThread { word }),
+        }),
+        Name::Setting(&Named { setting, ref values, .. }) => {
+            visit(Rule::Set(setting, values.parse(value).ok_or(Problem::BadValue { name, value, values })?))
         }
-        Value::Switch(rule) => matches!(value, b"0" | b"1").then(|| rule(value == b"1")).ok_or(Expected::Switch),
-        Value::Number(min, max, rule) => {
-            let number = str::from_utf8(value).ok().and_then(|digits| digits.parse().ok());
-            number.filter(|number| (min..=max).contains(number)).map(rule).ok_or(Expected::Number { min, max })
-        }
-    };
-    rule.map(visit).map_err(|expected| Problem::BadValue { name, value, expected })
+    }
 }
 
-fn parse_patterns<'a>(list: List, mut text: &'a [u8], visit: &mut dyn FnMut(Rule<'a>)) -> Result<(), Problem<'a>> {
+/// Calls `visit` with each word, where its first lone `:` is, and whether it has no `!`.
+fn parse_words<'a>(
+    mut text: &'a [u8],
+    visit: &mut dyn FnMut(&'a [u8], Option<usize>, bool) -> Outcome<'a>,
+) -> Outcome<'a> {
     while !text.is_empty() {
         let removes = text[0] == b'!';
         text = trim_start(&text[usize::from(removes)..]);
         let (word, colon) = first_pattern(text);
         text = trim_start(&text[word.len()..]);
-        let pattern = match colon.map(|at| (&word[..at], &word[at + 1..])) {
-            None if word.is_empty() => return Err(Problem::MissingPattern),
-            None => Pattern { function: word, module: None },
-            Some((function, command)) => match command.strip_prefix(b"mod:") {
-                Some(module) if !module.is_empty() => {
-                    Pattern { function: if function.is_empty() { b"*" } else { function }, module: Some(module) }
-                }
-                _ => return Err(Problem::UnknownCommand { command }),
-            },
-        };
-        visit(if removes { Rule::Remove(list, pattern) } else { Rule::Add(list, pattern) });
+        if word.is_empty() {
+            return Err(Problem::MissingPattern);
+        }
+        visit(word, colon, !removes)?;
     }
     Ok(())
+}
+
+fn parse_patterns<'a>(list: List, text: &'a [u8], visit: Visit<'a, '_>) -> Outcome<'a> {
+    parse_words(text, &mut |word, colon, member| {
+        let (function, mut rest) = word.split_at(colon.unwrap_or(word.len()));
+        let mut pattern = Pattern { function: if function.is_empty() { b"*" } else { function }, ..Pattern::default() };
+        while let [_colon, command @ ..] = rest {
+            if let Some((command, count)) = Command::parse(command) {
+                return match list {
+                    List::Filter => visit(Rule::Functions(pattern, Change::Command(command, member.then_some(count)))),
+                    _ => Err(Problem::CommandInList),
+                };
+            }
+            rest = qualify(&mut pattern, command).ok_or(Problem::UnknownCommand { command })?;
+        }
+        visit(Rule::Functions(pattern, Change::Member(list, member)))
+    })
+}
+
+const QUALIFIERS: [&[u8]; 3] = [b"mod:", b"file:", b"size:"];
+
+/// Adds the qualifier that `text` starts with to `pattern`, and returns the rest. A file's name may hold colons, so a
+/// value ends only where something known follows.
+fn qualify<'a>(pattern: &mut Pattern<'a>, text: &'a [u8]) -> Option<&'a [u8]> {
+    let qualifier = |text: &[u8]| QUALIFIERS.iter().position(|name| text.starts_with(name));
+    let which = qualifier(text)?;
+    let text = &text[QUALIFIERS[which].len()..];
+    let ends = |&at: &usize| matches!(&text[at..], [b':', next @ ..] if qualifier(next).is_some() || Command::parse(next).is_some());
+    let (value, rest) = text.split_at((0..text.len()).find(ends).unwrap_or(text.len()));
+    match which {
+        0 => pattern.module = Some(value),
+        1 => pattern.file = Some(value),
+        _ => pattern.least_size = number(value)?,
+    }
+    (!value.is_empty()).then_some(rest)
 }
 
 /// The pattern that `text` starts with, and where its first lone `:` is.
@@ -156,18 +185,43 @@ fn trim_end(mut text: &[u8]) -> &[u8] {
 
 #[cfg(test)]
 mod tests {
+    use super::super::Count;
+    use super::super::error::FORMS;
     use super::*;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     fn rules(text: &str) -> Vec<Rule<'_>> {
         let mut rules = Vec::new();
-        parse(text.as_bytes(), &mut |_, rule| rules.push(rule)).unwrap();
+        parse(text.as_bytes(), &mut |_, rule| {
+            rules.push(rule);
+            Ok(())
+        })
+        .unwrap();
         rules
     }
 
     fn any_module(function: &str) -> Pattern<'_> {
-        Pattern { function: function.as_bytes(), module: None }
+        Pattern { function: function.as_bytes(), ..Pattern::default() }
+    }
+
+    fn add(list: List, pattern: Pattern) -> Rule {
+        Rule::Functions(pattern, Change::Member(list, true))
+    }
+
+    #[test]
+    fn qualifiers_come_in_any_order_and_before_a_command() {
+        let in_module = |module: &'static [u8]| Pattern { module: Some(module), ..any_module("f") };
+        let all = Pattern { file: Some(b"src/*.c"), least_size: 64, ..in_module(b"m") };
+        let rows = [
+            ("f:size:64:mod:m:file:src/*.c", add(List::Filter, all)),
+            ("f:mod:a:b", add(List::Filter, in_module(b"a:b"))),
+            ("f:mod:m:#2", Rule::Functions(in_module(b"m"), Change::Command(Command::First, Some(Count::Left(2))))),
+            ("!f:traceoff:0", Rule::Functions(any_module("f"), Change::Command(Command::TraceOff, None))),
+        ];
+        for (text, expected) in rows {
+            assert_eq!(rules(text), [expected], "{text}");
+        }
     }
 
     #[test]
@@ -188,20 +242,20 @@ mod tests {
             "overwrite::run",
         ];
         for name in names {
-            assert_eq!(rules(name), [Rule::Add(List::Filter, any_module(name))], "{name}");
+            assert_eq!(rules(name), [add(List::Filter, any_module(name))], "{name}");
         }
     }
 
     #[test]
     fn lists_split_at_spaces() {
-        let in_libz = Pattern { function: b"*", module: Some(b"libz*") };
+        let in_libz = Pattern { module: Some(b"libz*"), ..any_module("*") };
         assert_eq!(
             rules("set_ftrace_notrace = A::operator< f<a, b> !g :mod:libz* # not this"),
             [
-                Rule::Add(List::Notrace, any_module("A::operator<")),
-                Rule::Add(List::Notrace, any_module("f<a, b>")),
-                Rule::Remove(List::Notrace, any_module("g")),
-                Rule::Add(List::Notrace, in_libz),
+                add(List::Notrace, any_module("A::operator<")),
+                add(List::Notrace, any_module("f<a, b>")),
+                Rule::Functions(any_module("g"), Change::Member(List::Notrace, false)),
+                add(List::Notrace, in_libz),
             ]
         );
     }
@@ -229,12 +283,17 @@ mod tests {
             ("tracing_on = yes", "line 1: tracing_on cannot be 'yes'; give 0 or 1"),
             ("\nmax_graph_depth = -1", "line 2: max_graph_depth cannot be '-1'; give a whole number from 0 to 4096"),
             ("buffer_size_kb = 0", "line 1: buffer_size_kb cannot be '0'; give a whole number from 1 to 67108864"),
-            ("f:bogus", "line 1: unknown command ':bogus'; a pattern is GLOB or GLOB:mod:MODULE"),
+            ("f:bogus", &format!("line 1: unknown command ':bogus'; {FORMS}")),
+            ("f:traceof:3", &format!("line 1: unknown command ':traceof:3'; {FORMS}")),
+            ("f:size:big", &format!("line 1: unknown command ':size:big'; {FORMS}")),
+            ("set_ftrace_notrace = f:traceon", "line 1: a command goes on a line of its own, or in set_ftrace_filter"),
+            ("[instance a b]", "line 1: write [instance NAME], with a name of up to 32 letters, digits, _, - and ."),
+            ("trace_clock = local", "line 1: trace_clock cannot be 'local'; give tsc, mono or counter"),
             ("!", "line 1: '!' needs a pattern after it"),
             ("f\0", "line 1: this is not plain text; save the filter as UTF-8"),
         ];
         for (text, expected) in rows {
-            assert_eq!(parse(text.as_bytes(), &mut |_, _| {}).unwrap_err().to_string(), expected);
+            assert_eq!(parse(text.as_bytes(), &mut |_, _| Ok(())).unwrap_err().to_string(), expected);
         }
     }
 
@@ -243,14 +302,15 @@ mod tests {
 
         #[test]
         fn any_text_gives_rules_or_an_error_within_it(
-            text in "(operator|overwrite|:mod:|[-a*?!#=:<>()\\[\\]\\\\ \n\u{a0}]){0,24}"
+            text in "(operator|overwrite|:mod:|:size:|:dump|\\[instance|[-+1a*?!#=:<>()\\[\\]\\\\ \n\u{a0}]){0,24}"
         ) {
             let lines = text.lines().count() as u32;
             let result = parse(text.as_bytes(), &mut |line, rule| {
                 assert!(line <= lines);
-                if let Rule::Add(_, pattern) = rule {
+                if let Rule::Functions(pattern, _) = rule {
                     assert!(super::super::glob::matches(pattern.function, pattern.function));
                 }
+                Ok(())
             });
             prop_assert!(result.err().is_none_or(|error| error.line <= lines));
         }

@@ -1,63 +1,89 @@
 //! Applies a filter's lists to the functions of one module.
 
-use super::{List, Pattern, Rule, Settings, glob, parse};
+use super::{Command, Count, Filter, List, Pattern, Step, glob};
 use crate::sites::Record;
 
-/// The lists that one function is in.
+/// What a rule does to one function, in one instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// Adds it to a list, or takes it away.
+    Member(List, bool),
+    /// Gives it a command, or takes that away.
+    Command(Command, Option<Count>),
+    /// Undoes all changes.
+    Forget,
+}
+
+/// The lists that one function is in, and the commands that it has, in one instance. The default is zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Marks(u8);
+pub struct Marks(u16);
 
 impl Marks {
-    fn has(self, list: List) -> bool {
-        self.0 & 1 << list as u8 != 0
+    const FIRST_COMMAND: u16 = List::ALL.len() as u16;
+
+    pub fn apply(&mut self, change: Change) {
+        let (bit, value) = match change {
+            // Every function starts out selected.
+            Change::Member(list, member) => (list as u16, member != (list == List::Filter)),
+            Change::Command(command, count) => (Self::FIRST_COMMAND + command as u16, count.is_some()),
+            Change::Forget => return self.0 = 0,
+        };
+        self.0 = self.0 & !(1 << bit) | u16::from(value) << bit;
     }
 
-    fn set(&mut self, list: List, member: bool) {
-        self.0 = self.0 & !(1 << list as u8) | u8::from(member) << list as u8;
+    pub fn is_in(self, list: List) -> bool {
+        (self.0 & 1 << list as u16 != 0) != (list == List::Filter)
+    }
+
+    pub fn has(self, command: Command) -> bool {
+        self.0 & 1 << (Self::FIRST_COMMAND + command as u16) != 0
+    }
+
+    pub fn has_commands(self) -> bool {
+        self.0 >> Self::FIRST_COMMAND != 0
     }
 
     /// Its calls are recorded.
     pub fn traced(self) -> bool {
-        self.has(List::Filter) && !self.has(List::Notrace)
-    }
-
-    /// It is in `set_graph_function`.
-    pub fn opens_scope(self) -> bool {
-        self.has(List::GraphFunction)
+        (self.is_in(List::Filter) || self.has(Command::First)) && !self.is_in(List::Notrace)
     }
 }
 
-/// Fills `marks`, one for each of the functions in the file named `module`. `settings` were read from `text`.
-/// `tried` hears of each pattern in turn: its line, and whether it matched any of the module's sites.
+impl Pattern<'_> {
+    fn matches(&self, function: &Record) -> bool {
+        function.names().any(|name| glob::matches(self.function, name))
+            && function.is_site()
+            && function.header.function_size >= self.least_size
+            && self.file.is_none()
+    }
+}
+
+/// Takes `text`, which has been checked, into `filter`, for the `functions` of the file named `module`.
+///
+/// `change` hears what happens to each function: its index, and the instance's slot. `tried` hears of each pattern in
+/// turn: its line, and whether it matched any of the module's sites.
 pub fn select<'a, 'b>(
-    (text, settings): (&'a [u8], &Settings),
+    (filter, text): (&mut Filter, &'a [u8]),
     module: &[u8],
     functions: impl Iterator<Item = Record<'b>> + Clone,
-    marks: &mut [Marks],
+    change: &mut dyn FnMut(usize, usize, Change),
     tried: &mut dyn FnMut(u32, Pattern<'a>, bool),
 ) {
-    let start = |list| list == List::Filter && !settings.narrowed;
-    marks.fill(Marks(u8::from(start(List::Filter)) << List::Filter as u8));
-    // `Settings::read` has found no error in the text.
-    let _ = parse(text, &mut |line, rule| {
-        let (list, pattern, member) = match rule {
-            Rule::Add(list, pattern) => (list, pattern, true),
-            Rule::Remove(list, pattern) => (list, pattern, false),
-            Rule::Clear(list) => return marks.iter_mut().for_each(|marks| marks.set(list, start(list))),
-            _ => return,
-        };
-        if pattern.module.is_some_and(|wanted| !glob::matches(wanted, module)) {
-            return tried(line, pattern, false);
-        }
+    let _ = filter.follow(text, &mut |line, slot, step| {
+        let Step::Functions(pattern, what) = step else { return };
         let mut matched = false;
-        for (function, marks) in functions.clone().zip(marks.iter_mut()) {
-            if function.names().any(|name| glob::matches(pattern.function, name)) && function.is_site() {
-                marks.set(list, member);
-                matched = true;
+        if pattern.and_then(|pattern| pattern.module).is_none_or(|wanted| glob::matches(wanted, module)) {
+            for (index, function) in functions.clone().enumerate() {
+                if pattern.as_ref().is_none_or(|pattern| pattern.matches(&function)) {
+                    change(index, slot, what);
+                    matched = true;
+                }
             }
         }
-        tried(line, pattern, matched);
+        if let Some(pattern) = pattern {
+            tried(line, pattern, matched);
+        }
     });
 }
 
@@ -74,7 +100,7 @@ mod tests {
             name: name.as_bytes(),
             spellings: other.as_bytes(),
         });
-        let rows: [(&str, &str, &[u32]); 11] = [
+        let rows: [(&str, &str, &[u32]); 16] = [
             // filter, what it traces, lines that match nothing
             ("", "a1 a2 b", &[]),
             ("a*", "a1 a2", &[]),
@@ -87,15 +113,19 @@ mod tests {
             ("*:mod:libz*", "", &[1]),
             ("b:mod:prog", "b", &[]),
             ("a1\nset_ftrace_filter =", "a1 a2 b", &[]),
+            ("a1:traceoff", "a1 a2 b", &[]),
+            ("a1:#1", "a1 a2 b", &[]),
+            ("a1:#1\nb", "a1 b", &[]),
+            ("a1:#1\nb\n!a1:#7", "b", &[]),
+            ("[instance other]\na1", "a1 a2 b", &[]),
         ];
         for (text, expected, expected_unmatched) in rows {
             let (mut marks, mut unmatched) = ([Marks::default(); 3], Vec::new());
-            let settings = Settings::read(text.as_bytes()).unwrap();
             select(
-                (text.as_bytes(), &settings),
+                (&mut Filter::default(), text.as_bytes()),
                 b"prog",
                 functions.into_iter(),
-                &mut marks,
+                &mut |index, slot, change| marks[index].apply(if slot == 0 { change } else { Change::Forget }),
                 &mut |line, _, matched| unmatched.extend((!matched).then_some(line)),
             );
             let traced = functions.iter().zip(marks).filter(|(_, marks)| marks.traced());
