@@ -13,6 +13,8 @@
 //! ```
 
 mod decode;
+mod deepest;
+pub mod follow;
 mod image;
 mod limits;
 mod mapped;
@@ -27,11 +29,12 @@ mod symbols;
 mod trace;
 mod unmatched;
 
+pub use deepest::show_deepest_stack;
 pub use record::{Recorded, Recorder};
 pub use report::{Report, Row};
-pub use show::show;
+pub use show::{Display, show};
 pub use summary::{Stop, Summary};
-pub use trace::Trace;
+pub use trace::{Part, Trace};
 
 /// What can go wrong with a trace. Callers put its path in front.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +54,8 @@ pub enum Error {
     OtherByteOrder,
     #[error("the trace is cut off or damaged at byte {0}")]
     Damaged(u64),
+    #[error("has no instance '{name}'; it has {}", if known.is_empty() { "none".into() } else { known.join(", ") })]
+    NoInstance { name: String, known: Vec<String> },
     #[error("has {count} {what}, and the limit is {limit}")]
     TooMany { count: u64, limit: u64, what: &'static str },
 }

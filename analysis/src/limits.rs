@@ -17,7 +17,9 @@ pub fn check_size(chunk: &Chunk) -> Result<(), Error> {
     let (limit, what) = match chunk.kind {
         kind::FILTER => (MAX_TEXT as u64, "bytes in its filter"),
         kind::TABLE => (1 << 30, "bytes in a site table"),
-        kind::IMAGE | kind::MODULE => (64 << 10, "bytes in the description of a process or a module"),
+        kind::IMAGE | kind::MODULE | kind::SETTINGS | kind::DEEPEST_STACK => {
+            (64 << 10, "bytes in the description of a process or a module")
+        }
         kind::COUNTERS => (MAX_BLOCK, "bytes in the counts of a thread"),
         _ => return Ok(()),
     };

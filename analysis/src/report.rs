@@ -129,7 +129,7 @@ impl Report {
             (0..).zip(tallies.by_function).filter(|(_, tally)| tally.calls > 0).map(row).collect();
         functions
             .sort_by(|a, b| (Reverse((a.total_ns, a.calls)), &a.name).cmp(&(Reverse((b.total_ns, b.calls)), &b.name)));
-        Ok(Self { functions, lost, timed: trace.tracer() == Tracer::FunctionGraph })
+        Ok(Self { functions, lost, timed: trace.tracer() == Tracer::FunctionGraph && trace.has_time() })
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::decode::{Tasks, What};
 use crate::merge::Merged;
 use crate::{Error, Trace};
-use elftrace_format::filter::{Text, Tracer};
+use elftrace_format::filter::{Text, Tracer, clock};
 use elftrace_format::trace::stopped;
 use serde::Serialize;
 use std::collections::HashSet;
@@ -38,6 +38,9 @@ pub struct Summary {
     pub threads: u64,
     pub processes: u64,
     pub tracer: &'static str,
+    pub clock: &'static str,
+    /// The names that `--instance` takes.
+    pub instances: Vec<String>,
     /// From the first event to the last.
     pub duration_ns: u64,
     /// The calls that `profile` counted.
@@ -57,8 +60,13 @@ pub struct Summary {
 }
 
 impl Trace {
-    /// Programs with other filters can join a trace. This is the tracer that shows the most.
+    /// The last that the instance had. Programs with other filters can join a trace: then, the one that shows the most.
     pub(crate) fn tracer(&self) -> Tracer {
+        let first = self.symbols.images.values().next().map(|image| image.tracer);
+        let agree = self.symbols.images.values().all(|image| Some(image.tracer) == first);
+        if let Some(settings) = self.instances.get(&self.instance).filter(|_| agree || self.instance != 0) {
+            return settings.tracer();
+        }
         let used = |tracer: &Tracer| self.symbols.images.values().any(|image| image.tracer == Some(*tracer));
         [Tracer::FunctionGraph, Tracer::Function, Tracer::Profile].into_iter().find(used).unwrap_or(Tracer::Nop)
     }
@@ -110,6 +118,8 @@ impl Summary {
             processes: processes.len() as u64
                 + counters().map(|counters| u64::from(counters.later_processes)).sum::<u64>(),
             tracer: trace.tracer().name(),
+            clock: clock::NAMES.get(trace.header.clock.load(Relaxed) as usize).unwrap_or(&"unknown"),
+            instances: trace.instance_names(),
             duration_ns: trace.duration(last_ticks.saturating_sub(first_ticks)),
             counted_calls: trace.counted_calls(),
             untimed_calls: trace.header.untimed.load(Relaxed),
@@ -137,6 +147,10 @@ impl fmt::Display for Summary {
         }
         writeln!(out, "threads:    {}\nprocesses:  {}", self.threads, self.processes)?;
         writeln!(out, "duration:   {}.{:06} s", self.duration_ns / 1_000_000_000, self.duration_ns / 1000 % 1_000_000)?;
+        if self.clock != clock::NAMES[clock::TSC as usize] {
+            writeln!(out, "clock:      {}", self.clock)?;
+        }
+        self.instances.iter().try_for_each(|name| writeln!(out, "instance:   {name}"))?;
         self.stopped.iter().try_for_each(|stop| writeln!(out, "stopped:    early, as {stop}"))?;
         for ModuleSummary { path, sites, traced } in &self.modules {
             writeln!(out, "module:     {path}: {traced} of {sites} functions traced")?;

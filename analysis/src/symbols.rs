@@ -2,7 +2,7 @@
 
 use crate::image::{Image, Module};
 use crate::{Error, limits};
-use elftrace_format::filter::{self, Marks, Settings, Text};
+use elftrace_format::filter::{self, Filter, Marks, Text};
 use elftrace_format::ring::MAX_SITE;
 use elftrace_format::sites::{self, Kind, Record};
 use elftrace_format::trace;
@@ -60,10 +60,9 @@ impl Table {
     /// The functions, counted likewise, that `sites` stand for, which `filter` turned on in the file `module`.
     pub fn traced(&self, sites: u64, filter: &[u8], module: &[u8]) -> u64 {
         let (mut marks, mut names) = (vec![Marks::default(); self.imports().count()], HashSet::new());
-        if self.import_names < marks.len() as u64
-            && let Ok(settings) = Settings::read(filter)
-        {
-            filter::select((filter, &settings), module, self.imports(), &mut marks, &mut |_, _, _| {});
+        if self.import_names < marks.len() as u64 {
+            let mut change = |index: usize, slot, change| (slot == 0).then(|| marks[index].apply(change)).unwrap_or(());
+            filter::select((&mut Filter::default(), filter), module, self.imports(), &mut change, &mut |_, _, _| {});
         }
         let repeats = self.imports().zip(marks).filter(|(import, marks)| marks.traced() && !names.insert(import.name));
         sites.saturating_sub(repeats.count() as u64).min(self.traceable())
@@ -140,7 +139,11 @@ impl Symbols {
     pub fn add_module(&mut self, body: &[u8]) -> Option<()> {
         let (stored, path) = trace::Module::read_from_prefix(body).ok()?;
         let module = Module { path: path.into(), stored, table: self.tables.get(&stored.table)?.clone() };
-        self.images.get_mut(&stored.image)?.modules.push(module);
+        let modules = &mut self.images.get_mut(&stored.image)?.modules;
+        match modules.iter_mut().find(|known| trace::Module { traced: stored.traced, ..known.stored } == stored) {
+            Some(known) => known.stored.traced = known.stored.traced.max(stored.traced),
+            None => modules.push(module),
+        }
         Some(())
     }
 }

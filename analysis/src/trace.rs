@@ -6,15 +6,24 @@ use crate::limits::{self, MAX_BLOCK, MAX_CHUNKS};
 use crate::mapped::Ring;
 use crate::stream::Stream;
 use crate::symbols::Symbols;
+use elftrace_format::filter::{Settings, Text, clock};
 use elftrace_format::trace::{self, CHUNK_ALIGN, CHUNK_SIZE, Chunk, Counters, HEADER_SIZE, Header, kind, layout};
 use rustix::process::{Flock, FlockType, fcntl_getlk};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::{FromBytes, IntoBytes};
+
+/// Which events of a trace to read. The default is those of the top instance.
+#[derive(Clone, Debug, Default)]
+pub struct Part {
+    pub instance: Option<String>,
+    /// Those of the last snapshot.
+    pub snapshot: bool,
+}
 
 pub struct Trace {
     pub(crate) file: File,
@@ -26,6 +35,11 @@ pub struct Trace {
     /// What `profile` counted, by site number.
     pub(crate) counters: Vec<(Counters, Vec<u64>)>,
     pub(crate) filter: Vec<u8>,
+    /// The last settings of each instance, by ID, and the ID of the one that is read.
+    pub(crate) instances: BTreeMap<u32, Settings>,
+    pub(crate) instance: u32,
+    /// The bodies of the stack tracer's chunks.
+    pub(crate) deepest_stacks: Vec<Vec<u8>>,
     /// Some process is still writing.
     pub(crate) live: bool,
     /// Where a recording stops making sense. What comes before is read.
@@ -34,6 +48,10 @@ pub struct Trace {
 
 impl Trace {
     pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::open_part(path, &Part::default())
+    }
+
+    pub fn open_part(path: &Path, part: &Part) -> Result<Self, Error> {
         // Opening a FIFO must not wait for a writer.
         let file = File::options().read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path)?;
         let header = read_header(&file)?;
@@ -48,15 +66,36 @@ impl Trace {
                 None,
             ),
         };
-        let (symbols, table_chunks, streams, counters, filter) = Default::default();
-        let mut trace = Self { file, header, symbols, table_chunks, streams, counters, filter, live, damaged_at };
+        let (symbols, table_chunks, streams, counters, filter, instances, deepest_stacks) = Default::default();
+        let instance = Settings::new(part.instance.as_deref().unwrap_or_default().as_bytes()).id();
+        let mut trace = Self {
+            file,
+            header,
+            symbols,
+            table_chunks,
+            streams,
+            counters,
+            filter,
+            instances,
+            instance,
+            deepest_stacks,
+            live,
+            damaged_at,
+        };
         let mut recorded = BTreeMap::<u64, Vec<_>>::new();
         for (offset, chunk) in chunks {
+            if chunk.instance != instance && matches!(chunk.kind, kind::WORDS | kind::RING | kind::COUNTERS) {
+                continue;
+            }
             if chunk.kind == kind::WORDS {
                 recorded.entry(chunk.id).or_default().push(offset + CHUNK_SIZE..offset + CHUNK_SIZE + chunk.size);
             } else {
                 trace.add(offset, &chunk)?.ok_or(Error::Damaged(offset))?;
             }
+        }
+        if let Some(name) = part.instance.clone().filter(|_| instance != 0 && !trace.instances.contains_key(&instance))
+        {
+            return Err(Error::NoInstance { name, known: trace.instance_names() });
         }
         trace.streams.extend(recorded.into_values().map(Stream::Recorded));
         trace.symbols.images.values_mut().for_each(Image::index);
@@ -76,6 +115,13 @@ impl Trace {
                 self.table_chunks.insert(chunk.id, (offset, *chunk));
                 self.symbols.add_table(chunk.id, &body()?)?
             }
+            kind::SETTINGS => Settings::read_from_prefix(&body()?)
+                .ok()
+                .map(|(settings, _)| _ = self.instances.insert(chunk.instance, settings)),
+            kind::DEEPEST_STACK => {
+                self.deepest_stacks.push(body()?);
+                Some(())
+            }
             kind::IMAGE => self.symbols.add_image(chunk.id, &body()?),
             kind::MODULE => self.symbols.add_module(&body()?),
             kind::RING if offset == chunk.id => {
@@ -89,9 +135,25 @@ impl Trace {
         })
     }
 
+    pub fn instance_names(&self) -> Vec<String> {
+        let named = self.instances.values().filter(|settings| !settings.name().is_empty());
+        named.map(|settings| Text(settings.name()).to_string()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Those of the instance that is read.
+    pub(crate) fn settings(&self) -> Settings {
+        self.instances.get(&self.instance).copied().unwrap_or_else(|| Settings::new(b""))
+    }
+
+    /// False for the `counter` clock, which gives only order.
+    pub(crate) fn has_time(&self) -> bool {
+        self.header.clock.load(Relaxed) != clock::COUNTER
+    }
+
     /// The nanoseconds that some ticks take.
     pub(crate) fn duration(&self, ticks: u64) -> u64 {
-        ((u128::from(ticks) * u128::from(self.header.tick_length.load(Relaxed))) >> 32) as u64
+        let length = if self.has_time() { self.header.tick_length.load(Relaxed) } else { 0 };
+        ((u128::from(ticks) * u128::from(length)) >> 32) as u64
     }
 
     /// `CLOCK_MONOTONIC` at a reading of the clock.

@@ -2,14 +2,13 @@
 
 use crate::trace::read_body;
 use crate::{Error, Trace};
-use elftrace_format::filter::{self, Marks, Nearest, Settings, Text, glob};
+use elftrace_format::filter::{self, Filter, Nearest, Text, glob};
 use elftrace_format::sites::{self, Record};
 use std::collections::BTreeSet;
 
 impl Trace {
     /// A warning for each such pattern, with its line.
     pub fn unmatched_patterns(&self) -> Result<Vec<String>, Error> {
-        let Ok(settings) = Settings::read(&self.filter) else { return Ok(Vec::new()) };
         let modules = self.symbols.images.values().flat_map(|image| &image.modules);
         let modules: BTreeSet<_> = modules.map(|module| (module.name(), module.stored.table)).collect();
         let mut tables = Vec::new();
@@ -19,12 +18,12 @@ impl Trace {
         }
         let mut patterns = Vec::new();
         for (name, table) in &tables {
-            let (mut marks, mut index) = (vec![Marks::default(); traceable(table).count()], 0);
+            let mut index = 0;
             filter::select(
-                (&self.filter, &settings),
+                (&mut Filter::default(), &self.filter),
                 name,
                 traceable(table),
-                &mut marks,
+                &mut |_, _, _| {},
                 &mut |line, pattern, matched| {
                     patterns.extend((index == patterns.len()).then_some((line, pattern, false)));
                     patterns[index].2 |= matched;

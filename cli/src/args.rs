@@ -2,7 +2,6 @@
 
 use clap::{Args, Parser, Subcommand};
 use elftrace_format::trace::DEFAULT_PATH;
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 /// ftrace for Linux programs.
@@ -35,19 +34,17 @@ pub enum Command {
         output: Option<PathBuf>,
     },
     /// Run a program and record all its events
-    Record(Record),
+    Record(crate::record::Record),
+    /// Change what a running program traces, or print that
+    Ctl(crate::ctl::Ctl),
     /// Print a trace as ftrace does
-    Show {
-        #[command(flatten)]
-        trace: TracePath,
-        /// Only the last N events, then each thread's open calls
-        #[arg(long, value_name = "N")]
-        last: Option<u64>,
-    },
+    Show(crate::show::Show),
     /// Print the calls and times of each function
     Report(View),
     /// Say what was traced, and what was lost
     Info(View),
+    /// Check that tracing works on this machine
+    Selftest(crate::selftest::Selftest),
     /// Install libelftrace.a, elftrace.h and elftrace.pc
     InstallRuntime {
         /// Such as /usr/local
@@ -74,6 +71,12 @@ pub struct TracePath {
     /// Written by `record` or by the program itself
     #[arg(value_name = "TRACE", default_value = DEFAULT_PATH)]
     pub path: PathBuf,
+    /// Read this instance, and not the top one
+    #[arg(long, value_name = "NAME")]
+    pub instance: Option<String>,
+    /// Read the last snapshot
+    #[arg(long)]
+    pub snapshot: bool,
 }
 
 #[derive(Args)]
@@ -85,39 +88,8 @@ pub struct View {
     pub json: bool,
 }
 
-#[derive(Args)]
-pub struct Record {
-    /// Where the trace goes
-    #[arg(short, long, value_name = "TRACE", default_value = DEFAULT_PATH)]
-    pub output: PathBuf,
-    /// What to trace [default: every site]
-    #[arg(short = 'f', long)]
-    pub filter_file: Option<PathBuf>,
-    /// A filter line, applied after the file's
-    #[arg(short = 'F', long = "filter", value_name = "LINE")]
-    pub lines: Vec<String>,
-    /// Stop recording at this size; the program runs on
-    #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = parse_size)]
-    pub size_limit: u64,
-    /// Also trace the shared libraries whose names match
-    #[arg(long = "lib", value_name = "GLOB", value_parser = parse_glob)]
-    pub libraries: Vec<String>,
-    #[command(flatten)]
-    pub scope: Scope,
-    /// Run the program itself, never a rewritten copy
-    #[arg(long, conflicts_with = "debug_file")]
-    pub as_is: bool,
-    /// The program and its arguments
-    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
-    pub command: Vec<OsString>,
-}
-
-fn parse_glob(text: &str) -> Result<String, &'static str> {
-    if text.is_empty() || text.contains('\n') { Err("give one line, such as 'libz.so*'") } else { Ok(text.into()) }
-}
-
 /// Bytes, with K, M, G or T for powers of 1024.
-fn parse_size(text: &str) -> Result<u64, &'static str> {
+pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     let upper = text.trim().to_ascii_uppercase();
     let (digits, unit) = upper.split_at(upper.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(upper.len()));
     let unit = unit.trim_start();

@@ -2,19 +2,21 @@
 
 mod args;
 mod child;
+mod ctl;
 mod elf;
 mod failure;
 mod install;
 mod record;
+mod selftest;
+mod show;
 
-use args::{Arguments, Command, View};
+use args::{Arguments, Command, TracePath, View};
 use clap::Parser;
-use elftrace_analysis::{Error, Report, Summary, Trace};
+use elftrace_analysis::{Error, Part, Report, Summary, Trace};
 use failure::{About, Failure, say};
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
@@ -33,15 +35,11 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Sites { file, scope, json } => print(&elf::sites(&file, &scope)?, json)?,
         Command::Rewrite { file, scope, output } => elf::rewrite(&file, &scope, output.as_ref().unwrap_or(&file))?,
         Command::Record(arguments) => return record::record(&arguments),
-        Command::Show { trace, last } => {
-            let mut out = BufWriter::new(io::stdout().lock());
-            read(&trace.path, |trace| {
-                elftrace_analysis::show(trace, last, &mut out)?;
-                out.flush().map_err(Error::Output)
-            })?;
-        }
+        Command::Ctl(arguments) => ctl::ctl(&arguments)?,
+        Command::Selftest(arguments) => return selftest::selftest(&arguments),
+        Command::Show(arguments) => show::show(&arguments)?,
         Command::Report(View { trace, json }) => {
-            let report = read(&trace.path, Report::of)?;
+            let report = read(&trace, Report::of)?;
             print(&report, json)?;
             if report.lost > 0 && !json {
                 say(format_args!(
@@ -51,14 +49,15 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
                 ));
             }
         }
-        Command::Info(View { trace, json }) => print(&read(&trace.path, Summary::of)?, json)?,
+        Command::Info(View { trace, json }) => print(&read(&trace, Summary::of)?, json)?,
         Command::InstallRuntime { prefix, destdir } => install::install(&prefix, destdir.as_deref())?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn read<T>(path: &Path, view: impl FnOnce(&Trace) -> Result<T, Error>) -> Result<T, Failure> {
-    let trace = Trace::open(path).about(path)?;
+fn read<T>(given: &TracePath, view: impl FnOnce(&Trace) -> Result<T, Error>) -> Result<T, Failure> {
+    let (path, part) = (&given.path, Part { instance: given.instance.clone(), snapshot: given.snapshot });
+    let trace = Trace::open_part(path, &part).about(path)?;
     if let Some(offset) = trace.damaged_at {
         say(format_args!("{}: warning: {}; reading what comes before", path.display(), Error::Damaged(offset)));
     }

@@ -23,6 +23,9 @@ void elftrace_tracing_on(void);
 void elftrace_tracing_off(void);
 int elftrace_tracing_is_on(void);
 
+/* Saves what the rings hold now, in place of the last snapshot. Tracing goes on. */
+void elftrace_snapshot(void);
+
 /* Records a line of text inside the current call, while the switch is on. */
 void elftrace_marker(const char *text);
 

@@ -1,20 +1,21 @@
 //! Memory for the work at start, with no heap.
 
 use crate::arch::PAGE;
-use crate::sys::{Errno, File, Result, populate, reserve, syscall};
+use crate::sys::{Errno, File, Result, populate, reserve, unmap};
 use linux_raw_sys::errno::EFBIG;
-use linux_raw_sys::general::__NR_munmap;
 
-/// A vector with a fixed capacity, in a mapping of its own.
-pub struct Array<T: Copy> {
+/// A vector in a mapping of its own. It never drops its items.
+pub struct Array<T> {
     start: *mut T,
     len: usize,
     capacity: usize,
 }
 
-impl<T: Copy> Array<T> {
+impl<T> Array<T> {
     pub fn new(capacity: usize) -> Result<Self> {
-        Ok(Self { start: reserve(capacity * size_of::<T>())? as *mut T, len: 0, capacity })
+        let start =
+            if capacity == 0 { core::ptr::dangling_mut() } else { reserve(capacity * size_of::<T>())? as *mut T };
+        Ok(Self { start, len: 0, capacity })
     }
 
     /// For an array that is going to be full: one call faults its pages in faster than touching each does.
@@ -22,7 +23,10 @@ impl<T: Copy> Array<T> {
         Self::new(capacity).inspect(|array| _ = populate(array.start as usize, capacity * size_of::<T>()))
     }
 
-    pub fn filled(len: usize, value: T) -> Result<Self> {
+    pub fn filled(len: usize, value: T) -> Result<Self>
+    where
+        T: Copy,
+    {
         let mut array = Self::to_fill(len)?;
         (0..len).for_each(|_| array.push(value));
         Ok(array)
@@ -35,14 +39,11 @@ impl<T: Copy> Array<T> {
         self.len += 1;
     }
 
-    pub fn truncate(&mut self, len: usize) {
-        self.len = self.len.min(len);
-    }
-
-    /// # Safety
-    /// These are from [`Self::leak`] of a full array, which nothing uses any more.
-    pub unsafe fn from_leaked(start: *mut T, len: usize) -> Self {
-        Self { start, len, capacity: len }
+    /// Gives its memory back, and leaves it empty.
+    pub fn free(&mut self) {
+        // SAFETY: the mapping is ours alone, and is not used again.
+        unsafe { unmap(self.start as usize, self.capacity * size_of::<T>()) };
+        (self.start, self.len, self.capacity) = (core::ptr::dangling_mut(), 0, 0);
     }
 
     pub fn leak(self) -> &'static mut [T] {
@@ -53,28 +54,40 @@ impl<T: Copy> Array<T> {
 }
 
 impl Array<u8> {
+    /// Makes room for `more` bytes.
+    pub fn reserve(&mut self, more: usize) -> Result<()> {
+        if more > self.capacity - self.len {
+            let mut larger = Self::new((self.len + more).max(2 * self.capacity))?;
+            larger.extend(self);
+            *self = larger;
+        }
+        Ok(())
+    }
+
+    /// Adds as much of `bytes` as there is room for.
+    pub fn extend(&mut self, bytes: &[u8]) {
+        let (start, len) = (self.len, bytes.len().min(self.capacity - self.len));
+        self.len += len;
+        self[start..].copy_from_slice(&bytes[..len]);
+    }
+
     /// All that is left of `file`, which may be a pipe.
     pub fn read_from(file: &File, limit: usize) -> Result<Self> {
-        let (mut text, mut len) = (Self::filled(PAGE, 0)?, 0);
-        while len <= limit {
-            if len == text.len() {
-                let mut larger = Self::filled(len * 2, 0)?;
-                larger[..len].copy_from_slice(&text);
-                text = larger;
-            }
-            match file.read(&mut text[len..])? {
-                0 => {
-                    text.truncate(len);
-                    return Ok(text);
-                }
-                more => len += more,
+        let mut text = Self::new(PAGE)?;
+        while text.len <= limit {
+            text.reserve(1)?;
+            // A new mapping is zeros, so all of it is written.
+            let len = core::mem::replace(&mut text.len, text.capacity);
+            text.len = len + file.read(&mut text[len..])?;
+            if text.len == len {
+                return Ok(text);
             }
         }
         Err(Errno(EFBIG))
     }
 }
 
-impl<T: Copy> core::ops::Deref for Array<T> {
+impl<T> core::ops::Deref for Array<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
@@ -83,16 +96,15 @@ impl<T: Copy> core::ops::Deref for Array<T> {
     }
 }
 
-impl<T: Copy> core::ops::DerefMut for Array<T> {
+impl<T> core::ops::DerefMut for Array<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: the first `len` are written.
         unsafe { core::slice::from_raw_parts_mut(self.start, self.len) }
     }
 }
 
-impl<T: Copy> Drop for Array<T> {
+impl<T> Drop for Array<T> {
     fn drop(&mut self) {
-        // SAFETY: the mapping is ours alone.
-        let _ = unsafe { syscall!(__NR_munmap, self.start, (self.capacity * size_of::<T>()).max(1)) };
+        self.free();
     }
 }

@@ -8,7 +8,7 @@ use crate::open_calls::MAX_RUN;
 use crate::session::Session;
 use crate::sys::{self, Errno, File, Result};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use elftrace_format::filter::Tracer;
+use elftrace_format::filter::{Setting, Settings};
 use elftrace_format::ring::{PAGES_OFFSET, RingHeader};
 use elftrace_format::trace::{Buffer, CHUNK_SIZE, Chunk, Counters, HEADER_SIZE, MAX_BUFFERS, kind};
 use linux_raw_sys::errno::ENOSPC;
@@ -42,10 +42,12 @@ pub struct Claim {
     pub size: u64,
 }
 
-/// The form of the buffers that this image needs.
+/// The form of the buffers that an instance needs.
 #[derive(Clone, Copy)]
-struct Shape {
+pub struct Shape {
     kind: u32,
+    instance: u32,
+    overwrites: bool,
     /// Of the chunk's body.
     size: u64,
     page_words: u64,
@@ -53,18 +55,20 @@ struct Shape {
 }
 
 impl Shape {
-    fn of(session: &Session) -> Self {
-        if session.settings.tracer == Tracer::Profile {
-            // With room for the libraries that may follow.
-            let counts = session.registry.sites_end.load(Acquire).next_power_of_two().max(256);
-            let size = size_of::<Counters>() as u64 + 8 * u64::from(counts);
-            return Self { kind: kind::COUNTERS, size, page_words: 0, pages: 0 };
-        }
+    pub fn counters(session: &Session, settings: &Settings) -> Self {
+        // With room for the libraries that may follow.
+        let counts = session.sites_end.load(Acquire).next_power_of_two().max(256);
+        let size = size_of::<Counters>() as u64 + 8 * u64::from(counts);
+        Self { kind: kind::COUNTERS, instance: settings.id(), overwrites: false, size, page_words: 0, pages: 0 }
+    }
+
+    pub fn ring(settings: &Settings) -> Self {
         // A page is lost at a time, so keep it a small part of the ring. A large one spreads the cost of turning it.
-        let bytes = u64::from(session.settings.buffer_size_kb.max(4)) << 10;
+        let bytes = u64::from(settings.get(Setting::BufferSizeKb).max(4)) << 10;
         let page = 1 << (bytes / 16).clamp(1 << 10, 8 * MAX_RUN as u64).ilog2();
-        let pages = bytes / page;
-        Self { kind: kind::RING, size: PAGES_OFFSET - CHUNK_SIZE + pages * page, page_words: page / 8, pages }
+        let (pages, overwrites) = (bytes / page, settings.has(Setting::Overwrite));
+        let size = PAGES_OFFSET - CHUNK_SIZE + pages * page;
+        Self { kind: kind::RING, instance: settings.id(), overwrites, size, page_words: page / 8, pages }
     }
 }
 
@@ -77,8 +81,13 @@ enum Found {
 
 /// `mapped` gives the address at which this process already has the buffer at a place in the directory.
 /// `None` means that the thread's events are to be dropped, as the rings are full.
-pub fn claim(session: &Session, owner: Owner, mapped: &dyn Fn(usize) -> Option<usize>) -> Result<Option<Claim>> {
-    let (store, file, shape) = (&session.store, session.store.open()?, Shape::of(session));
+pub fn claim(
+    session: &Session,
+    shape: Shape,
+    owner: Owner,
+    mapped: &dyn Fn(usize) -> Option<usize>,
+) -> Result<Option<Claim>> {
+    let (store, file) = (session.store(), session.store().open()?);
     let lossless = store.is_drained() && shape.kind == kind::RING;
     let shared = lossless || store.header.buffers.load(Relaxed) >= UNSHARED;
     let index = match if shared { take_over(session, shape, &file, owner) } else { Found::Nothing } {
@@ -93,8 +102,7 @@ pub fn claim(session: &Session, owner: Owner, mapped: &dyn Fn(usize) -> Option<u
         },
     };
     let id = store.directory[index].chunk.load(Acquire);
-    let address =
-        mapped(index).map_or_else(|| session.threads.afford(shape.size).and_then(|()| map(shape, &file, id)), Ok)?;
+    let address = mapped(index).map_or_else(|| session.afford(shape.size).and_then(|()| map(shape, &file, id)), Ok)?;
     if shape.kind == kind::COUNTERS {
         // SAFETY: the chunk's body starts with this, and only its owner writes to it.
         let counters = unsafe { &mut *((address + CHUNK_SIZE as usize) as *mut Counters) };
@@ -109,11 +117,11 @@ fn map(shape: Shape, file: &File, id: u64) -> Result<usize> {
 }
 
 fn take_over(session: &Session, shape: Shape, file: &File, owner: Owner) -> Found {
-    let (header, mut found) = (session.store.header, Found::Nothing);
+    let (header, mut found) = (session.store().header, Found::Nothing);
     let count = header.buffers.load(Acquire).min(MAX_BUFFERS as u32);
     for _ in 0..count.min(SEARCHED) {
         let index = (header.search_from.fetch_add(1, Relaxed) % count) as usize;
-        let buffer = &session.store.directory[index];
+        let buffer = &session.store().directory[index];
         let (id, last) = (buffer.chunk.load(Acquire), buffer.owner.load(Acquire));
         if id == 0 || !sys::has_ended((last >> 32) as u32, last as u32) {
             continue;
@@ -131,26 +139,33 @@ fn take_over(session: &Session, shape: Shape, file: &File, owner: Owner) -> Foun
 
 /// Whether a thread could record in the chunk `id`. `None` if it is of no use to this image at all.
 fn has_room(session: &Session, shape: Shape, file: &File, id: u64) -> Option<bool> {
-    let (registry, body) = (&session.registry, id + CHUNK_SIZE);
-    file.read_value::<Chunk>(id).ok().filter(|chunk| (chunk.kind, chunk.size) == (shape.kind, shape.size))?;
+    let (registry, body) = (&session.trace().registry, id + CHUNK_SIZE);
+    file.read_value::<Chunk>(id)
+        .ok()
+        .filter(|chunk| (chunk.kind, chunk.instance, chunk.size) == (shape.kind, shape.instance, shape.size))?;
     if shape.kind == kind::COUNTERS {
         let Counters { image, table, .. } = file.read_value(body).ok()?;
         return (image == registry.image || table != 0 && table == registry.only_table.load(Relaxed)).then_some(true);
     }
     let ring = file.read_value::<RingHeader>(body).ok()?;
-    Some(session.settings.overwrite || session.store.is_drained() || ring.newest.into_inner() < ring.pages.into_inner())
+    Some(
+        shape.overwrites
+            || session.store().is_drained()
+            || ring.newest.into_inner().saturating_sub(ring.drained.into_inner()) < ring.pages.into_inner(),
+    )
 }
 
 fn create(session: &Session, shape: Shape, file: &File, owner: Owner) -> Result<Claim> {
-    let (store, image, table) = (&session.store, session.registry.image, session.registry.only_table.load(Relaxed));
+    let (store, registry) = (session.store(), &session.trace().registry);
+    let (image, table) = (registry.image, registry.only_table.load(Relaxed));
     let counters = Counters { image, pid: owner.pid, tid: owner.tid, table, ..Counters::default() };
     let mut ring = RingHeader { page_words: shape.page_words, pages: shape.pages.into(), ..RingHeader::default() };
     let (start, first_use) = match shape.kind {
         kind::COUNTERS => (counters.as_bytes(), CHUNK_SIZE + shape.size),
         _ => (&*ring.as_mut_bytes(), PAGES_OFFSET + shape.page_words * 8),
     };
-    session.threads.afford(shape.size)?;
-    let id = store.allot(file, shape.kind, shape.size, PAGE as u64, &[start])?;
+    session.afford(shape.size)?;
+    let id = store.allot(file, (shape.kind, shape.instance), shape.size, PAGE as u64, &[start])?;
     let address = map(shape, file, id)?;
     store.back(id, address, first_use as usize)?;
     let index = new_place(session)?;
@@ -161,7 +176,7 @@ fn create(session: &Session, shape: Shape, file: &File, owner: Owner) -> Result<
 }
 
 fn new_place(session: &Session) -> Result<usize> {
-    let store = &session.store;
+    let store = session.store();
     loop {
         let index = store.header.buffers.load(Relaxed);
         let place = store.directory.get(index as usize).ok_or(Errno(ENOSPC))?;

@@ -2,8 +2,11 @@
 
 use crate::{arch, start};
 use core::ffi::{CStr, c_char};
+use core::mem::MaybeUninit;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Release};
 use elftrace_format::trace::FILTER_VARIABLE;
-use linux_raw_sys::auxvec::{AT_PHDR, AT_RANDOM, AT_SECURE};
+use linux_raw_sys::auxvec::{AT_PHDR, AT_RANDOM, AT_SECURE, AT_SYSINFO_EHDR};
 
 /// The environment of the process.
 #[derive(Clone, Copy)]
@@ -46,8 +49,6 @@ impl Environment {
 /// What the runtime needs to know about where it is.
 pub struct Launch {
     pub environment: Environment,
-    /// The value of `ELFTRACE_FILTER`.
-    pub filter: &'static CStr,
     pub table: &'static [u8],
     /// The ELF header of the file that holds this runtime.
     pub elf_header: usize,
@@ -57,17 +58,44 @@ pub struct Launch {
     pub exec: u64,
     /// An address near the top of the main thread's stack.
     pub main_stack: usize,
+    /// The ELF header of the vDSO, or 0.
+    pub vdso: usize,
+    /// The value that ends the auxiliary vector, which nothing else uses, or null.
+    spare_word: *mut usize,
 }
 
+/// In the spare word: a controller has been here. So a library that is loaded later knows with no system call.
+const CONTROLLED: usize = u64::from_be_bytes(*b"elftrace") as usize;
+
+static mut LAUNCH: MaybeUninit<Launch> = MaybeUninit::uninit();
+static HAS_LAUNCHED: AtomicBool = AtomicBool::new(false);
+
 impl Launch {
+    /// That of this module, once it has started.
+    pub fn get() -> Option<&'static Self> {
+        // SAFETY: it is written once, before the flag.
+        HAS_LAUNCHED.load(Acquire).then(|| unsafe { &*(&raw const LAUNCH).cast() })
+    }
+
     pub fn is_program(&self) -> bool {
         self.elf_header == self.program_header
+    }
+
+    pub fn set_controlled(&self, controlled: bool) {
+        // SAFETY: it is null or on the main thread's stack, above all frames.
+        if let Some(word) = unsafe { self.spare_word.as_mut() } {
+            *word = if controlled { CONTROLLED } else { 0 };
+        }
     }
 }
 
 /// `file` is the ELF header, unless it is the program's, and the site table that the linker gathered.
-fn launch(environment: Environment, auxiliary: &dyn Fn(u32) -> usize, file: Option<(usize, &'static [u8])>) {
-    let Some(filter) = environment.get(FILTER_VARIABLE).filter(|_| auxiliary(AT_SECURE) == 0) else { return };
+fn launch(
+    environment: Environment,
+    auxiliary: &dyn Fn(u32) -> usize,
+    spare_word: *mut usize,
+    file: Option<(usize, &'static [u8])>,
+) {
     let program = auxiliary(AT_PHDR) / arch::PAGE * arch::PAGE;
     let (elf_header, gathered) = file.unwrap_or((program, &[]));
     let descriptor = arch::descriptor();
@@ -83,32 +111,56 @@ fn launch(environment: Environment, auxiliary: &dyn Fn(u32) -> usize, file: Opti
     let random = unsafe { (main_stack as *const [u64; 2]).read_unaligned() };
     // libc makes a secret of each half. Neither can be told from a part of their mix.
     let exec = (random[0] ^ random[1]) >> 24;
-    start::start(&Launch { environment, filter, table, elf_header, program_header: program, exec, main_stack });
+    let (program_header, vdso) = (program, auxiliary(AT_SYSINFO_EHDR));
+    let launch = Launch { environment, table, elf_header, program_header, exec, main_stack, vdso, spare_word };
+    let filter = environment.get(FILTER_VARIABLE).filter(|_| auxiliary(AT_SECURE) == 0);
+    // SAFETY: a module starts once, and nothing reads this before the flag is set. The spare word is null or mapped.
+    let is_controlled = unsafe {
+        (&raw mut LAUNCH).cast::<Launch>().write(Launch { ..launch });
+        spare_word.as_ref() == Some(&CONTROLLED)
+    };
+    if filter.is_some() || is_controlled {
+        start::start(&launch, filter);
+    }
+    HAS_LAUNCHED.store(true, Release);
 }
 
-/// Looks `wanted` up in the auxiliary vector, which follows the arguments and the first environment on the stack.
+/// Finds the value of `wanted` in the auxiliary vector, which follows the arguments and the first environment on the
+/// stack. For a key that it lacks, that is the value which ends it.
 ///
 /// # Safety
 /// `arguments` is the `argv` that the kernel made, with `count` entries.
-#[cfg(not(any(linked, test)))]
-unsafe fn auxiliary_value(count: usize, arguments: *const usize, wanted: u32) -> usize {
+unsafe fn auxiliary_place(count: usize, arguments: *const usize, wanted: u32) -> *mut usize {
     // SAFETY: the vector is pairs of a key and a value, and ends with the key 0. Keys are small. What comes before
     // them is addresses, and nulls where variables were removed.
     unsafe {
-        let vector = (count..).map(|index| arguments.add(index)).find(|&word| (1..arch::PAGE).contains(&*word));
-        let pairs = (0..).map_while(|index| Some(*vector?.cast::<[usize; 2]>().add(index)));
-        pairs.take_while(|&[key, _]| key != 0).find(|&[key, _]| key == wanted as usize).map_or(0, |[_, value]| value)
+        let mut key = arguments.add(count);
+        while !(1..arch::PAGE).contains(&*key) {
+            key = key.add(1);
+        }
+        while ![0, wanted as usize].contains(&*key) {
+            key = key.add(2);
+        }
+        key.add(1).cast_mut()
     }
+}
+
+/// # Safety
+/// As for [`auxiliary_place`].
+#[cfg(not(any(linked, test)))]
+unsafe fn from_arguments(count: usize, arguments: *const usize, environment: Environment, elf_header: Option<usize>) {
+    // SAFETY: the caller's promise.
+    let place = |key| unsafe { auxiliary_place(count, arguments, key) };
+    // SAFETY: it is in the vector.
+    let value = |key| Some(place(key)).filter(|&found| found != place(0)).map_or(0, |found| unsafe { *found });
+    launch(environment, &value, place(0), elf_header.map(|header| (header, &[][..])));
 }
 
 /// `stack` is as the kernel left it: the count of arguments, then they, then the environment.
 #[cfg(not(any(linked, test)))]
 pub unsafe extern "C" fn from_entry_point(stack: *mut usize) {
     // SAFETY: the layout above.
-    unsafe {
-        let environment = Environment(stack.add(*stack + 2).cast());
-        launch(environment, &|key| auxiliary_value(*stack, stack.add(1), key), None);
-    }
+    unsafe { from_arguments(*stack, stack.add(1), Environment(stack.add(*stack + 2).cast()), None) };
 }
 
 /// Takes what glibc passes to the initializers of a library.
@@ -119,14 +171,19 @@ pub unsafe extern "C" fn from_initializer(count: i32, arguments: *const usize, e
     // musl passes nothing. The rewriter refuses its libraries, but cannot tell one that needs no libc at all.
     if !arch::is_musl() && !arguments.is_null() {
         // SAFETY: glibc keeps the kernel's `argv` for this, also for a library that is loaded later.
-        let auxiliary = |key| unsafe { auxiliary_value(count as usize, arguments, key) };
-        launch(Environment(environment), &auxiliary, Some((elf_header, &[])));
+        unsafe { from_arguments(count as usize, arguments, Environment(environment), Some(elf_header)) };
     }
 }
 
-/// `table` and `table_end` are the bounds of the site table that the linker gathered, or null.
+/// `table` and `table_end` are the bounds of the site table that the linker gathered, or null. Only glibc passes arguments.
 #[cfg(any(linked, not(freestanding)))]
-pub unsafe extern "C" fn from_constructor(elf_header: usize, table: *const u8, table_end: *const u8) {
+pub unsafe extern "C" fn from_constructor(
+    count: i32,
+    arguments: *const usize,
+    elf_header: usize,
+    table: *const u8,
+    table_end: *const u8,
+) {
     // musl passes a constructor no arguments, so ask libc.
     unsafe extern "C" {
         static environ: *mut *const c_char;
@@ -137,5 +194,9 @@ pub unsafe extern "C" fn from_constructor(elf_header: usize, table: *const u8, t
         let len = table_end as usize - table as usize;
         (Environment(environ), if table.is_null() { &[] } else { core::slice::from_raw_parts(table, len) })
     };
-    launch(environment, &|key| getauxval(key as usize), Some((elf_header, table)));
+    let has_arguments = !arch::is_musl() && !arguments.is_null();
+    // SAFETY: glibc keeps the kernel's `argv` for this.
+    let spare_word =
+        has_arguments.then(|| unsafe { auxiliary_place(count as usize, arguments, 0) }).unwrap_or_default();
+    launch(environment, &|key| getauxval(key as usize), spare_word, Some((elf_header, table)));
 }

@@ -1,7 +1,8 @@
 //! What runs inside the traced program.
 //!
-//! [`start`] reads the filter, opens the trace and turns sites on; a process's modules share one [`session`]. From then on the assembly in [`arch`] records most
-//! events alone, and calls [`thread`] for a new thread or a full page, and [`graph`] for a new caller.
+//! [`start`] or [`control`] has a trace begun and a filter read ([`configure`]), and each module turns its sites on
+//! ([`follow`]). A process's modules share one [`session`]. From then on the assembly in [`arch`] records most events
+//! alone. It calls [`thread`] for a new thread or a full page, and [`general`] for whatever else it cannot do.
 //!
 //! The program must not notice, so this code:
 //!
@@ -21,20 +22,35 @@ mod arch;
 mod array;
 mod buffers;
 mod clock;
-mod graph;
+mod commands;
+mod configure;
+mod control;
+mod dump;
+mod fast;
+mod follow;
+mod general;
+mod instance;
 mod launch;
+mod listing;
 mod loaded;
 mod message;
 mod module;
+mod oops;
 mod open_calls;
 mod patch;
 mod registry;
+mod routines;
+mod scope;
 mod session;
 mod sites;
+mod snapshot;
+mod stack_trace;
+mod stack_tracer;
 mod start;
 mod store;
 mod sys;
 mod thread;
+mod thread_list;
 mod thunks;
 mod trace_path;
 mod unwinder;

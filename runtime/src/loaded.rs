@@ -1,7 +1,7 @@
 //! What the ELF headers in memory say: a file's segments, and the order in which the loader searches libraries.
 
 use core::ffi::{CStr, c_char};
-use linux_raw_sys::elf::{DT_STRTAB, ELFMAG, Elf_Ehdr, Elf_Phdr, PT_DYNAMIC, PT_LOAD};
+use linux_raw_sys::elf::{DT_HASH, DT_STRTAB, DT_SYMTAB, ELFMAG, Elf_Ehdr, Elf_Phdr, Elf_Sym, PT_DYNAMIC, PT_LOAD};
 
 /// An ELF file as it is loaded.
 #[derive(Clone, Copy)]
@@ -53,6 +53,22 @@ impl Loaded {
                 .split(|&byte| byte == 0)
                 .any(|each| each.ends_with(name))
         })
+    }
+
+    /// The address of `name` in the vDSO, whose tags no loader has changed.
+    pub fn vdso_symbol(self, name: &[u8]) -> Option<usize> {
+        let [hash, symbols, names] =
+            [DT_HASH, DT_SYMTAB, DT_STRTAB].map(|tag| Some(self.bias.wrapping_add(self.tag(tag)?)));
+        // SAFETY: the tables are loaded, and the second word of the hash table is the count of symbols.
+        unsafe {
+            let (symbols, names) = (
+                core::slice::from_raw_parts(symbols? as *const Elf_Sym, *(hash? as *const u32).add(1) as usize),
+                names?,
+            );
+            let found =
+                symbols.iter().find(|it| CStr::from_ptr((names + it.st_name as usize) as _).to_bytes() == name)?;
+            Some(self.bias.wrapping_add(found.st_value))
+        }
     }
 
     /// The paths of this program's libraries, in the order in which they are searched for a symbol.

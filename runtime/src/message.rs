@@ -1,6 +1,6 @@
-//! Lines on stderr, each in one write.
+//! Lines on stderr, each in one write, or else for the controller.
 
-use crate::sys;
+use crate::{control, sys};
 use core::fmt::{self, Write};
 
 /// Small, since a message may come from a thread with little stack. What does not fit is cut.
@@ -22,6 +22,10 @@ impl Write for Line {
 
 #[inline(never)]
 pub fn say(message: fmt::Arguments) {
+    if let Some(answer) = control::answer() {
+        let _ = writeln!(answer, "{message}");
+        return;
+    }
     let mut line = Line { bytes: [b'\n'; 512], len: 0 };
     let _ = write!(line, "elftrace: {message}");
     sys::write_stderr(&line.bytes[..=line.len]);
@@ -31,6 +35,7 @@ pub fn say(message: fmt::Arguments) {
 pub struct GaveUp;
 
 pub fn give_up(file: &[u8], cause: &dyn fmt::Display) -> GaveUp {
-    say(format_args!("{}: {cause}; running untraced", elftrace_format::filter::Text(file)));
+    let outcome = if control::answer().is_some() { "" } else { "; running untraced" };
+    say(format_args!("{}: {cause}{outcome}", elftrace_format::filter::Text(file)));
     GaveUp
 }

@@ -45,6 +45,10 @@ pub fn name(path: &[u8]) -> &[u8] {
 pub struct Matched([Cell<bool>; 4096]);
 
 impl Matched {
+    pub fn clear(&self) {
+        self.0.iter().filter(|matched| matched.get()).for_each(|matched| matched.set(false));
+    }
+
     /// Notes whether pattern `index` has matched in this module, and returns whether it has in any.
     pub fn add(&self, index: usize, matched: bool) -> bool {
         self.0.get(index).inspect(|earlier| earlier.set(earlier.get() | matched)).map_or(matched, Cell::get)
@@ -56,11 +60,11 @@ pub struct Functions(pub &'static [u8]);
 
 impl Functions {
     /// Up to the first damaged record, and as many as an event can name.
-    fn placed(&self) -> impl Iterator<Item = Placed<'static>> + Clone {
+    fn placed(&self) -> impl Iterator<Item = Placed<'static>> + Clone + use<> {
         sites::records(self.0).map_while(Result::ok).take(MAX_SITE as usize)
     }
 
-    pub fn records(&self) -> impl Iterator<Item = Record<'static>> + Clone {
+    pub fn records(&self) -> impl Iterator<Item = Record<'static>> + Clone + use<> {
         self.placed().map(|placed| placed.record)
     }
 

@@ -1,12 +1,14 @@
-//! Turns sites on: a stub for each, then a jump to it over the site's NOP.
+//! Turns sites on and off: a stub for each, and a jump to it over the site's NOP.
 //!
 //! No page is ever both writable and executable. All that could be refused is tried before the program's code changes.
 
-use crate::arch::{self, Edit, PAGE, Routine, Stubs};
+use crate::arch::{self, PAGE, Routine, Stubs};
 use crate::array::Array;
 use crate::loaded::Loaded;
+use crate::sites::Sites;
 use crate::sys::{self, Errno, File, Result};
 use core::ops::Range;
+use elftrace_format::control::Edit;
 use elftrace_format::sites::{self, Header, MAX_MOVED};
 use linux_raw_sys::elf::{PF_W, PF_X, PT_LOAD};
 use linux_raw_sys::errno::ENOEXEC;
@@ -28,28 +30,89 @@ struct Segment {
     protection: u32,
 }
 
-pub struct Plan {
+pub struct Plan<'a> {
     segments: Array<Segment>,
-    stubs: Stubs,
+    sites: &'a Sites,
+    stubs: &'a mut Stubs,
     edits: Array<Edit>,
 }
 
-impl Plan {
-    /// For up to `sites` sites of the file whose ELF header is at `elf_header`.
-    pub fn new(elf_header: usize, sites: usize) -> Result<Self> {
-        Ok(Self { segments: code_segments(elf_header)?, stubs: Stubs::new(), edits: Array::new(2 * sites)? })
+/// # Safety
+/// The `len` bytes at `address` are mapped, and `len` is at most 6.
+unsafe fn read_code(address: usize, len: usize) -> [u8; 6] {
+    // SAFETY: the caller's promise.
+    core::array::from_fn(|index| if index < len { unsafe { *((address + index) as *const u8) } } else { 0 })
+}
+
+impl<'a> Plan<'a> {
+    /// For the sites of the file whose ELF header is at `elf_header`.
+    pub fn new(elf_header: usize, sites: &'a Sites, stubs: &'a mut Stubs) -> Result<Self> {
+        Ok(Self { segments: code_segments(elf_header)?, sites, stubs, edits: Array::new(2 * sites.all.len())? })
     }
 
-    /// Plans to send site `number`, the function at `entry`, to `routine`. Returns where its body goes on.
-    pub fn add(
+    /// Plans to send site `index`, the function at `entry`, to `routine`, or to turn it off.
+    pub fn set(
         &mut self,
-        number: u32,
+        index: usize,
         entry: usize,
         header: &Header,
-        routine: Routine,
-    ) -> core::result::Result<usize, LeftOff> {
-        let patch = &header.patch;
+        routine: Option<Routine>,
+    ) -> core::result::Result<(), LeftOff> {
+        let (site, patched, patch) = (&self.sites.all[index], &self.sites.patched[index], &header.patch);
         let at = entry.wrapping_add(patch.offset.into());
+        if site.body.get() == 0 {
+            if routine.is_none() {
+                return Ok(());
+            }
+            site.body.set(self.make_body(at, entry, header)?);
+            site.entry_only.set(patch.entry_only());
+            let (near, far) = arch::jump_sizes(patch);
+            // SAFETY: `make_body` has checked both places.
+            unsafe {
+                site.saved.set(read_code(at, near));
+                far.inspect(|&far| patched.padding.set(read_code(at.wrapping_add_signed(patch.hop_distance()), far)));
+            }
+        }
+        let stub = match routine {
+            Some(routine) => {
+                let (known, number) = (&patched.stubs[routine as usize], self.sites.first + index as u32);
+                if known.get() == 0 {
+                    known.set(self.stubs.add(number, routine, site.body.get()).ok_or(LeftOff::NoRoom)?);
+                }
+                known.get()
+            }
+            None => 0,
+        };
+
+        // The far jump is first, if there are two.
+        let jumps = |stub| arch::jump(at, patch, stub).ok_or(LeftOff::NoRoom);
+        let (mut wanted, originals) = (jumps(stub)?, [patched.padding.get(), site.saved.get()]);
+        for (place, (edit, original)) in wanted.iter_mut().zip(originals).enumerate() {
+            let Some(Edit { address, len, bytes, .. }) = edit else { continue };
+            // SAFETY: `make_body` has checked both places.
+            let found = unsafe { read_code(*address as usize, (*len).into()) };
+            let is_ours = |stub: &core::cell::Cell<u32>| {
+                stub.get() != 0 && jumps(stub.get()).is_ok_and(|edits| edits[place].is_some_and(|it| it.bytes == found))
+            };
+            if found != original && !patched.stubs.iter().any(is_ours) {
+                return Err(LeftOff::Changed);
+            }
+            *bytes = if routine.is_some() { *bytes } else { original };
+            *edit = edit.filter(|edit| edit.bytes != found);
+        }
+        if routine.is_none() {
+            wanted[0].iter_mut().for_each(|far| far.flags = Edit::WHOLE);
+            wanted.reverse();
+        }
+        for (place, edit) in wanted.into_iter().flatten().enumerate() {
+            self.edits.push(Edit { flags: edit.flags | if place > 0 { Edit::FOLLOWS } else { 0 }, ..edit });
+        }
+        Ok(())
+    }
+
+    /// Checks a site that has never been on, and returns where its function goes on.
+    fn make_body(&mut self, at: usize, entry: usize, header: &Header) -> core::result::Result<usize, LeftOff> {
+        let patch = &header.patch;
         let is_code = |start: usize, len: usize| {
             self.segments.iter().any(|segment| segment.start <= start && len <= segment.end.saturating_sub(start))
         };
@@ -57,6 +120,7 @@ impl Plan {
         if !is_code(at, patch.len.into())
             || !is_code(far_jump, arch::JUMP_SIZE)
             || patch.moved > MAX_MOVED.min(patch.len)
+            || arch::jump_sizes(patch).0 > patch.len.into()
         {
             return Err(LeftOff::Changed);
         }
@@ -73,48 +137,45 @@ impl Plan {
             0 => at + usize::from(patch.len),
             body => entry.wrapping_add_signed(body as isize),
         };
-        let (stub, body) =
-            self.stubs.add(number, routine, &code[..patch.moved.into()], resume).ok_or(LeftOff::NoRoom)?;
-        let edits = arch::jump(at, patch, stub).ok_or(LeftOff::NoRoom)?;
-        edits.into_iter().flatten().for_each(|edit| self.edits.push(edit));
-        Ok(body)
+        self.stubs.add_body(&code[..patch.moved.into()], resume).ok_or(LeftOff::NoRoom)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.edits.is_empty()
+    /// Makes the new stubs executable, and returns the edits.
+    pub fn seal(self) -> Result<Array<Edit>> {
+        self.stubs.seal().map(|()| self.edits)
     }
+}
 
-    /// Signals are blocked. `may_be_running` says that other threads could be in this file's code.
-    pub fn apply(self, may_be_running: bool) -> Result<()> {
-        if self.is_empty() {
-            return Ok(());
-        }
-        self.stubs.seal()?;
-        if may_be_running {
-            // They would fault on a page that is not executable for a moment. A debugger's way in leaves it so.
-            let memory = File::open(c"/proc/self/mem", O_WRONLY)?;
-            return self.edits.iter().try_for_each(|edit| memory.write(edit.bytes(), edit.address as u64));
-        }
-        // A policy that lets code be made writable, and then not executable again, would kill the program.
-        arch::try_edit_spare_page()?;
-        let editor = arch::editor_page();
-        for segment in self.segments.iter() {
-            for part in [segment.start..segment.end.min(editor), segment.start.max(editor + PAGE)..segment.end] {
-                if let Some(pages) = self.pages_edited(part) {
-                    // SAFETY: the pages are code that no thread is running, and do not hold the editor.
-                    unsafe { arch::edit_code(pages, segment.protection, &self.edits) }?;
-                }
+/// Makes `edits` to a file that is starting. Signals are blocked. `may_be_running` says that other threads could be in
+/// its code.
+pub fn apply(elf_header: usize, edits: &[Edit], may_be_running: bool) -> Result<()> {
+    if edits.is_empty() {
+        return Ok(());
+    }
+    if may_be_running {
+        // They would fault on a page that is not executable for a moment. A debugger's way in leaves it so.
+        let memory = File::open(c"/proc/self/mem", O_WRONLY)?;
+        return edits.iter().try_for_each(|edit| memory.write(edit.bytes(), edit.address));
+    }
+    // A policy that lets code be made writable, and then not executable again, would kill the program.
+    arch::try_edit_spare_page()?;
+    let editor = arch::editor_page();
+    for segment in code_segments(elf_header)?.iter() {
+        for part in [segment.start..segment.end.min(editor), segment.start.max(editor + PAGE)..segment.end] {
+            if let Some(pages) = pages_edited(edits, part) {
+                // SAFETY: the pages are code that no thread is running, and do not hold the editor.
+                unsafe { arch::edit_code(pages, segment.protection, edits) }?;
             }
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    fn pages_edited(&self, within: Range<usize>) -> Option<Range<usize>> {
-        let edits = self.edits.iter().filter(|edit| within.contains(&edit.address));
-        let first = edits.clone().map(|edit| edit.address).min()?;
-        let end = edits.map(|edit| edit.address + edit.bytes().len()).max()?;
-        Some(first / PAGE * PAGE..end.next_multiple_of(PAGE))
-    }
+fn pages_edited(edits: &[Edit], within: Range<usize>) -> Option<Range<usize>> {
+    let edits = edits.iter().filter(|edit| within.contains(&(edit.address as usize)));
+    let first = edits.clone().map(|edit| edit.address as usize).min()?;
+    let end = edits.map(|edit| edit.address as usize + edit.bytes().len()).max()?;
+    Some(first / PAGE * PAGE..end.next_multiple_of(PAGE))
 }
 
 pub fn has_other_threads() -> bool {

@@ -4,6 +4,7 @@
 //! kept in the trace, and a table that any of them has registered keeps its numbers, however often it is loaded.
 
 use crate::arch::PAGE;
+use crate::session::Session;
 use crate::store::Store;
 use crate::sys::{self, Errno, File, Result};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -22,8 +23,6 @@ pub struct Registry {
     pub image: u64,
     /// The first module's table, while it is the only one. Another image with that table numbers its sites alike.
     pub only_table: AtomicU64,
-    /// The sites in this process have numbers below this.
-    pub sites_end: AtomicU32,
     /// In the image's chunk.
     next_site: &'static AtomicU32,
 }
@@ -36,32 +35,41 @@ pub struct Numbered {
 }
 
 impl Registry {
-    pub fn new(store: &Store, tracer: Tracer, exec: u64) -> Result<Self> {
+    /// The numbers below `sites_end` are taken.
+    pub fn new(store: &Store, tracer: Tracer, exec: u64, sites_end: u32) -> Result<Self> {
         let (file, image) = (store.open()?, Image { tracer: tracer as u32, pid: sys::pid(), exec });
-        let id = store.add(&file, kind::IMAGE, &[image.as_bytes(), 1u32.as_bytes()])?;
+        let id = store.add(&file, (kind::IMAGE, 0), &[image.as_bytes(), sites_end.max(1).as_bytes()])?;
         let offset = id + CHUNK_SIZE + size_of::<Image>() as u64;
         let within = offset as usize % PAGE;
         // SAFETY: the word is aligned, was just written, and stays mapped.
         let next_site = unsafe { &*((file.map(offset - within as u64, PAGE)? + within) as *const AtomicU32) };
-        Ok(Self { image: id, only_table: 0.into(), sites_end: 1.into(), next_site })
+        Ok(Self { image: id, only_table: 0.into(), next_site })
     }
 
-    /// Stores `table`, which has `count` records, and numbers them. Fails with `ERANGE` if the numbers have run out.
-    pub fn number(&self, store: &Store, table: &[u8], count: u32) -> Result<Numbered> {
+    pub fn retire(&self) {
+        // SAFETY: the page is this word's alone.
+        unsafe { sys::detach(self.next_site.as_ptr() as usize / PAGE * PAGE, PAGE) };
+    }
+
+    /// Stores `table`, which has `count` records, and numbers them, unless it has a `first_site` from an earlier trace.
+    /// Fails with `ERANGE` if the numbers have run out.
+    pub fn number(&self, session: &Session, table: &[u8], count: u32, first_site: Option<u32>) -> Result<Numbered> {
+        let store = session.store();
         let file = store.open()?;
         let (id, table_address) = (store.add_table(&file, table)?, table.as_ptr() as u64);
         let mut earlier = self.modules(store, &file).filter(|module| module.table == id).peekable();
-        let first_site = match earlier.peek() {
-            Some(module) => module.first_site,
+        let first_site = match first_site.or(earlier.peek().map(|module| module.first_site)) {
+            Some(first_site) => first_site,
             None => {
                 let take = |next: u32| next.checked_add(count).filter(|&end| end <= MAX_SITE + 1);
                 self.next_site.fetch_update(Relaxed, Relaxed, take).map_err(|_| Errno(ERANGE))?
             }
         };
-        self.only_table.store(if first_site == 1 && self.sites_end.load(Relaxed) == 1 { id } else { 0 }, Relaxed);
-        self.sites_end.fetch_max(first_site + count, Release);
+        self.only_table.store(if first_site == 1 && session.sites_end.load(Relaxed) == 0 { id } else { 0 }, Relaxed);
+        session.sites_end.fetch_max(first_site + count, Release);
         let module = Module { image: self.image, table: id, table_address, first_site, traced: 0 };
-        Ok(Numbered { module, is_known: earlier.any(|module| module.table_address == table_address) })
+        let known = earlier.find(|known| (known.table_address, known.first_site) == (table_address, first_site));
+        Ok(Numbered { module: known.unwrap_or(module), is_known: known.is_some() })
     }
 
     /// The modules of this image, the last first.
@@ -77,10 +85,11 @@ impl Registry {
 }
 
 impl Numbered {
-    pub fn publish(&self, store: &Store, path: &[u8], traced: u32) -> Result<()> {
-        if self.is_known {
-            return Ok(());
+    pub fn publish(&mut self, store: &Store, path: &[u8], traced: u32) -> Result<()> {
+        if !self.is_known || traced > self.module.traced {
+            store.add(&store.open()?, (kind::MODULE, 0), &[Module { traced, ..self.module }.as_bytes(), path])?;
+            (self.module.traced, self.is_known) = (traced, true);
         }
-        store.add(&store.open()?, kind::MODULE, &[Module { traced, ..self.module }.as_bytes(), path]).map(drop)
+        Ok(())
     }
 }

@@ -1,44 +1,76 @@
-//! The graph tracer's general route: new callers, entry-only functions, `max_graph_depth` and `set_graph_function`.
+//! A thread's open calls in one instance, for the graph's limits: `max_graph_depth`, `set_graph_function`,
+//! `set_graph_notrace` and `tracing_thresh`.
+//!
+//! Only the trace suffers if these are wrong. A signal handler may open and close calls between any two instructions.
 
 use crate::session::session;
-use crate::sites::{self, Site};
-use crate::thunks::Call;
-use crate::{arch, thread, thunks};
+use crate::sys::SignalsBlocked;
 use core::cell::Cell;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::compiler_fence;
-use elftrace_format::filter::{MAX_DEPTH, Settings};
-use elftrace_format::ring::{Action, Event, OpenCall};
+use elftrace_format::filter::{List, MAX_DEPTH, Marks, Setting, Settings};
+use elftrace_format::ring::{Action, OpenCall};
 
 /// A call this far above the innermost one is on another stack, such as a signal's, and has not unwound it.
 const OTHER_STACK: u64 = 1 << 20;
-/// The action in the exit of a function that opens a scope but is not itself traced.
-const UNRECORDED_EXIT: Action = Action::Call;
 
-/// What the assembly is to do with a call. Either part may be 0, for none.
-#[repr(C)]
-pub struct Route {
-    thunk: usize,
-    /// The high half of the event's word.
-    what: u32,
+/// What becomes of an entry.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Verdict {
+    #[default]
+    Skip,
+    /// It is not recorded, but its exit matters.
+    Watch,
+    Record,
+    /// It is recorded once the call turns out to be long.
+    Defer,
 }
 
-/// The open calls that the limits depend on. Only the trace suffers if they are wrong. Valid as all zeros.
+impl Verdict {
+    pub fn records(self) -> bool {
+        matches!(self, Self::Record | Self::Defer)
+    }
+}
+
+/// Whether a call was made by a jump from a function that has a thunk.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tail {
+    No,
+    /// This instance did not record that function.
+    OfOther,
+    /// It did, and the two share an exit.
+    OfRecorded,
+}
+
+/// What became of a call that has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Left {
+    Unknown,
+    Shown,
+    TooShort,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Frame {
+    call: OpenCall,
+    /// When the entry happened, while it is held back. Otherwise 0.
+    held_since: u64,
+    /// The recorded calls that are open, with this one.
+    depth: u32,
+    is_tail: bool,
+    /// It is within `set_graph_function`, and within `set_graph_notrace`.
+    in_scope: bool,
+    hides: bool,
+}
+
+/// Writes an entry that was held back, with its time.
+pub type Release<'a> = &'a dyn Fn(Action, OpenCall, u64);
+
+/// Valid as all zeros.
 #[repr(C)]
 pub struct Scope {
     pub len: Cell<u32>,
-    /// The outermost call is not recorded, and so is no level of the graph.
-    hidden_root: Cell<bool>,
-    calls: [Cell<OpenCall>; MAX_DEPTH as usize + 1],
-}
-
-/// Whether entries and exits have to keep a [`Scope`].
-pub fn is_limited(settings: &Settings) -> bool {
-    settings.scoped || settings.max_graph_depth != 0
-}
-
-fn what(action: Action, site: u32) -> u32 {
-    (action.at(site) >> 32) as u32
+    frames: [Cell<Frame>; MAX_DEPTH as usize + 1],
 }
 
 impl Scope {
@@ -46,78 +78,100 @@ impl Scope {
         self.len.set(0);
     }
 
-    fn open(&self) -> &[Cell<OpenCall>] {
-        self.calls.get(..self.len.get() as usize).unwrap_or_default()
+    fn open(&self) -> &[Cell<Frame>] {
+        self.frames.get(..self.len.get() as usize).unwrap_or_default()
     }
 
-    /// Whether the call is within the limits. If so, and its exit will be seen, it is now open.
-    fn admit(&self, settings: &Settings, site: Site, call: OpenCall, is_tail: bool) -> bool {
+    /// Drops the calls that must have ended if `call` is being made, and returns those that are left.
+    fn unwind_to(&self, call: OpenCall, is_tail: bool) -> &[Cell<Frame>] {
         // A tail call counts as inside the function that made it. One back into the same chain takes its old level.
-        let ended = |open: &&Cell<OpenCall>| {
-            let height = call.stack().wrapping_sub(open.get().stack());
+        let ended = |open: &&Cell<Frame>| {
+            let height = call.stack().wrapping_sub(open.get().call.stack());
             height < OTHER_STACK && (height > 0 || !is_tail)
         };
-        let mut len = self.open().len() - self.open().iter().rev().take_while(ended).count();
-        let chain = self.open()[..len].iter().rev().take_while(|open| open.get().stack() == call.stack());
-        len -= chain.into_iter().position(|open| open.get() == call).map_or(0, |inside| inside + 1);
+        let open = self.open();
+        let mut len = open.len() - open.iter().rev().take_while(ended).count();
+        let mut chain = open[..len].iter().rev().take_while(|open| open.get().call.stack() == call.stack());
+        len -= chain.position(|open| open.get().call == call).map_or(0, |inside| inside + 1);
         self.len.set(len as u32);
+        &open[..len]
+    }
 
-        let levels = len - usize::from(len > 0 && self.hidden_root.get());
-        let too_deep = settings.max_graph_depth != 0 && levels >= settings.max_graph_depth as usize;
-        if too_deep || len == 0 && settings.scoped && !site.marks.opens_scope() || len > 0 && !site.marks.traced() {
-            return false;
-        }
-        // With no depth to count, only the outermost call matters.
-        if let Some(place) = self.calls.get(len).filter(|_| len == 0 || settings.max_graph_depth != 0) {
+    /// Decides a call, which is then open if it has to be. `take` is asked last whether it may be recorded.
+    pub fn enter(
+        &self,
+        settings: &Settings,
+        marks: Marks,
+        (call, tail): (OpenCall, Tail),
+        take: &mut dyn FnMut() -> bool,
+    ) -> Verdict {
+        let open = self.unwind_to(call, tail != Tail::No);
+        let outer = open.last().map_or(Frame::default(), Cell::get);
+        let Some(place) = self.frames.get(open.len()).filter(|_| !outer.hides) else { return Verdict::Skip };
+        let (hides, in_scope) = (marks.is_in(List::GraphNotrace), outer.in_scope || marks.is_in(List::GraphFunction));
+        let most = settings.get(Setting::MaxGraphDepth);
+        let is_within = !hides && (in_scope || !settings.has(Setting::Scoped)) && (most == 0 || outer.depth < most);
+        let (clock, changes_scope) = (&session().trace().clock, hides || in_scope != outer.in_scope);
+        let verdict = match is_within && take() {
+            true if settings.has(Setting::TracingThresh) && clock.has_time() => Verdict::Defer,
+            true => Verdict::Record,
+            false if changes_scope => Verdict::Watch,
+            false => return Verdict::Skip,
+        };
+        // With no depth to count and nothing held back, only the outermost call matters.
+        if changes_scope || most != 0 || verdict == Verdict::Defer {
+            let held_since = if verdict == Verdict::Defer { clock.ticks() } else { 0 };
+            let (depth, is_tail) = (outer.depth + u32::from(verdict.records()), tail == Tail::OfRecorded);
+            let frame = Frame { call, held_since, depth, is_tail, in_scope, hides };
             // A signal handler may use the place until `len` covers it, and looks at it from then on.
-            for _ in 0..2 {
-                place.set(call);
-                self.hidden_root.set(if len == 0 { !site.marks.traced() } else { self.hidden_root.get() });
+            loop {
+                place.set(frame);
                 compiler_fence(SeqCst);
-                self.len.set(len as u32 + 1);
+                self.len.set(open.len() as u32 + 1);
                 compiler_fence(SeqCst);
+                if place.get().call == call {
+                    break;
+                }
             }
         }
-        true
+        verdict
     }
 
-    fn leave(&self, stack: u64) {
+    /// Closes the call whose return address was at `stack`, with those that it reached by tail calls.
+    pub fn leave(&self, stack: u64, threshold_us: u32, release: Release) -> Left {
         let open = self.open();
-        let inner = open.iter().rev().take_while(|open| open.get().stack() != stack).count();
-        let chain = open.iter().rev().skip(inner).take_while(|open| open.get().stack() == stack).count();
-        if chain > 0 {
-            self.len.set((open.len() - inner - chain) as u32);
+        let end = open.len() - open.iter().rev().take_while(|open| open.get().call.stack() != stack).count();
+        let start = end - open[..end].iter().rev().take_while(|open| open.get().call.stack() == stack).count();
+        let chain = &open[start..end];
+        if chain.is_empty() {
+            return Left::Unknown;
         }
+        let mut left = Left::Shown;
+        if chain.iter().any(|frame| frame.get().held_since != 0) {
+            let trace = session().trace();
+            let limit = trace.clock.ticks_ago(trace.store.header, threshold_us);
+            let long = chain.iter().rposition(|frame| (1..=limit).contains(&frame.get().held_since));
+            long.inspect(|long| Self::release(&open[..=start + long], release));
+            if chain.iter().any(|frame| !frame.get().is_tail && frame.get().held_since != 0) {
+                left = Left::TooShort;
+            }
+        }
+        self.len.set(start as u32);
+        left
     }
-}
 
-/// Decides a call of site `number`, whose return address is at `stack`.
-pub extern "C" fn route(number: u32, stack: usize, return_address: usize) -> Route {
-    let session = session();
-    // SAFETY: the assembly passes on what the stub gave it.
-    let site = unsafe { sites::site(number) };
-    // SAFETY: the program is about to return to it.
-    let is_tail = unsafe { arch::is_thunk_return(return_address) };
-    if is_limited(&session.settings) {
-        let call = OpenCall::new(stack as u64, number);
-        if thread::current().is_some_and(|thread| !thread.scope.admit(&session.settings, site, call, is_tail)) {
-            return Route { thunk: 0, what: 0 };
+    /// Writes the entries of all open calls that are held back, since something is about to be recorded inside them.
+    pub fn release_all(&self, release: Release) {
+        if self.open().last().is_some_and(|frame| frame.get().held_since != 0) {
+            Self::release(self.open(), release);
         }
     }
-    let mut thunk = None;
-    if !is_tail && !site.entry_only {
-        let exit = what(if site.marks.traced() { Action::Exit } else { UNRECORDED_EXIT }, number);
-        thunk = thunks::find(Call { return_address, stack, site: number, body: site.body, exit }, site.unwinders);
-        if thunk.is_none() {
-            session.store.header.untimed.fetch_add(1, Relaxed);
-        }
-    }
-    let action = if is_tail { Action::TailEntry } else { Action::Entry };
-    Route { thunk: thunk.unwrap_or(0), what: if site.marks.traced() { what(action, number) } else { 0 } }
-}
 
-/// Closes a call under limits, and returns what to record, or 0.
-pub extern "C" fn leave(exit: u32, stack: usize) -> u32 {
-    thread::current().inspect(|thread| thread.scope.leave(stack as u64 & !7));
-    if Event::from_word(u64::from(exit) << 32).action == UNRECORDED_EXIT { 0 } else { exit }
+    fn release(frames: &[Cell<Frame>], release: Release) {
+        let _blocked = SignalsBlocked::new();
+        for (place, frame) in frames.iter().map(|place| (place, place.get())).filter(|(_, it)| it.held_since != 0) {
+            release(if frame.is_tail { Action::TailEntry } else { Action::Entry }, frame.call, frame.held_since);
+            place.set(Frame { held_since: 0, ..frame });
+        }
+    }
 }

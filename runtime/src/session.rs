@@ -4,19 +4,24 @@
 //! time. So the session lies in memory of its own, and points into no module. The first runtime to start makes it.
 //! The others find it by the name of the mapping just before it, which also says that they have the same layouts.
 //! A runtime that finds none, being of another build or having no `/proc`, makes its own, in the same trace.
+//!
+//! A session lasts for good. A controller may end its [`Trace`], and begin another.
 
 use crate::arch::PAGE;
-use crate::module::Mappings;
+use crate::array::Array;
+use crate::clock::Clock;
+use crate::instance::Instance;
+use crate::module::{Mappings, Matched};
 use crate::registry::Registry;
-use crate::start::Handover;
+use crate::sites::Allocations;
 use crate::store::Store;
 use crate::sys::{self, File};
-use crate::thread::Threads;
+use crate::{oops, stack_tracer};
+use core::cell::{Cell, UnsafeCell};
 use core::ffi::CStr;
-use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr};
-use elftrace_format::filter::Settings;
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+use elftrace_format::filter::{Filter, MAX_INSTANCES};
 
 /// `rewriter/build.rs` makes this from the runtime's source and its compiler.
 const NAME: &[u8] = match option_env!("ELFTRACE_SESSION_NAME") {
@@ -24,33 +29,57 @@ const NAME: &[u8] = match option_env!("ELFTRACE_SESSION_NAME") {
     None => b"elftrace",
 };
 
-#[repr(C)]
-pub struct Session {
-    /// `tracing_on`.
-    pub on: AtomicBool,
-    pub settings: Settings,
-    pub filter: &'static [u8],
-    /// For messages.
-    pub filter_name: &'static [u8],
+/// What the events go into.
+pub struct Trace {
     pub store: Store,
-    pub threads: Threads,
     pub registry: Registry,
-    pub handover: &'static Handover,
-    /// An address near the top of the main thread's stack.
-    pub main_stack: usize,
+    pub clock: Clock,
+    /// Only for whoever has [`Session::changing`].
+    pub rules: UnsafeCell<Rules>,
 }
 
-/// Where a session is, or would be if it could have started. Valid as all zeros.
-pub struct Home {
-    is_usable: AtomicBool,
-    session: core::cell::UnsafeCell<MaybeUninit<Session>>,
+/// All that the filter file and the controller have said, for modules to follow whenever they come.
+pub struct Rules {
+    pub text: Array<u8>,
+    /// What the text adds up to.
+    pub filter: Filter,
+    /// For messages.
+    pub name: &'static [u8],
+}
+
+/// Valid as all zeros.
+#[repr(C)]
+pub struct Session {
+    /// The first is the top one.
+    pub instances: [Instance; MAX_INSTANCES],
+    /// A bit for each instance that exists.
+    pub used: AtomicU8,
+    /// The last trace, also once it has ended.
+    trace: AtomicPtr<Trace>,
+    pub is_tracing: AtomicBool,
+    /// A module is starting. The loader starts one at a time, and a controller waits.
+    pub changing: AtomicBool,
+    /// Tells the runtimes that start later not to try, and so not to say the same again.
+    pub gave_up: AtomicBool,
+    /// An address near the top of the main thread's stack.
+    pub main_stack: AtomicUsize,
+    /// The sites in this process have numbers below this, which they keep from trace to trace.
+    pub sites_end: AtomicU32,
+    /// The address space that the tables of threads and the buffers take.
+    mapped: AtomicU64,
+    /// The controller's last round.
+    pub round: Cell<u64>,
+    pub allocations: Allocations,
+    pub matched: Matched,
+    pub stack_tracer: stack_tracer::State,
+    pub oops: oops::State,
 }
 
 /// The session that this module has joined.
 pub static SESSION: AtomicPtr<Session> = AtomicPtr::new(core::ptr::null_mut());
 
 pub fn joined() -> Option<&'static Session> {
-    // SAFETY: it is null or set by `Home::join`, and lasts for good.
+    // SAFETY: it is null or set by `Session::join`, and lasts for good.
     unsafe { SESSION.load(Acquire).as_ref() }
 }
 
@@ -61,11 +90,11 @@ pub fn session() -> &'static Session {
     unsafe { joined().unwrap_unchecked() }
 }
 
-impl Home {
+impl Session {
+    /// Joins the one that the process has, if any.
     pub fn find(mappings: &Mappings) -> Option<&'static Self> {
-        let (start, _) = mappings.files().find(|(_, path)| path.strip_prefix(b"/memfd:") == Some(NAME))?;
-        // SAFETY: only `new` makes a mapping of that name.
-        Some(unsafe { &*((start + PAGE) as *const Self) })
+        let labelled = || mappings.files().find(|(_, path)| path.strip_prefix(b"/memfd:") == Some(NAME));
+        joined().or_else(|| labelled().map(|(start, _)| Self::join(start)))
     }
 
     pub fn new() -> sys::Result<&'static Self> {
@@ -77,24 +106,62 @@ impl Home {
             // SAFETY: the page is ours, and unused.
             let _ = unsafe { file.label(start) };
         }
-        // SAFETY: zeroed memory that lasts for good.
-        Ok(unsafe { &*((start + PAGE) as *const Self) })
+        Ok(Self::join(start))
     }
 
-    /// Only the runtime that made this home calls this, once.
-    pub fn fill(&self, session: Session) {
-        // SAFETY: nobody looks at the session before `is_usable`.
-        unsafe { self.session.get().write(MaybeUninit::new(session)) };
-        self.is_usable.store(true, Release);
+    /// `start` is that of a mapping that [`Self::new`] made.
+    fn join(start: usize) -> &'static Self {
+        SESSION.store((start + PAGE) as *mut Self, Release);
+        session()
     }
 
-    /// Tells the runtimes that start later not to try, and so not to say the same again.
-    pub fn give_up(&self) {
-        self.is_usable.store(false, Relaxed);
+    pub fn top(&self) -> &Instance {
+        &self.instances[0]
     }
 
-    pub fn join(&self) -> Option<&'static Session> {
-        self.is_usable.load(Acquire).then(|| SESSION.store(self.session.get().cast(), Release))?;
-        joined()
+    /// The instances whose bits are in `slots`, each with its slot.
+    #[inline]
+    pub fn among(&self, mut slots: u8) -> impl Iterator<Item = (usize, &Instance)> {
+        core::iter::from_fn(move || {
+            let slot = slots.trailing_zeros() as usize;
+            slots &= slots.wrapping_sub(1);
+            Some((slot, self.instances.get(slot)?))
+        })
+    }
+
+    #[inline]
+    pub fn instances(&self) -> impl Iterator<Item = (usize, &Instance)> {
+        self.among(self.used.load(Acquire))
+    }
+
+    /// For code that runs only once a trace has begun. One that has ended reads as zeros, and keeps nothing.
+    #[inline]
+    pub fn trace(&self) -> &'static Trace {
+        // SAFETY: set by `set_trace`, before any site is on.
+        unsafe { &*self.trace.load(Acquire) }
+    }
+
+    pub fn store(&self) -> &'static Store {
+        &self.trace().store
+    }
+
+    pub fn active_trace(&self) -> Option<&'static Trace> {
+        self.is_tracing.load(Acquire).then(|| self.trace())
+    }
+
+    pub fn set_trace(&self, trace: &'static Trace) {
+        self.trace.store((&raw const *trace).cast_mut(), Release);
+        self.gave_up.store(false, Relaxed);
+        self.is_tracing.store(true, Release);
+    }
+
+    /// Fails if `bytes` more of address space would be too much.
+    pub fn could_afford(&self, bytes: u64) -> sys::Result<()> {
+        sys::afford(self.mapped.load(Relaxed) + bytes)
+    }
+
+    /// Accounts for something that is about to be mapped.
+    pub fn afford(&self, bytes: u64) -> sys::Result<()> {
+        self.could_afford(bytes).inspect(|()| _ = self.mapped.fetch_add(bytes, Relaxed))
     }
 }

@@ -1,111 +1,122 @@
-//! What this module's runtime knows of its sites, and which routine each one gets.
+//! What this module's runtime knows of its sites.
 
 use crate::arch::Routine;
-use crate::array::Array;
-use crate::graph;
-use crate::message::say;
-use crate::module::Functions;
-use crate::patch::{LeftOff, Plan};
+use crate::commands::Counts;
+use crate::session::session;
 use crate::sys::{self, Errno};
-use crate::unwinder::Unwinders;
 use core::cell::Cell;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
-use elftrace_format::filter::{Marks, Settings, Text, Tracer};
+use elftrace_format::filter::{Change, MAX_INSTANCES, Marks};
 use linux_raw_sys::errno::ENOMEM;
 
-#[derive(Clone, Copy, Default)]
-#[repr(C, align(16))]
+/// Valid as all zeros. It changes as the settings of an [instance](crate::instance::Instance::settings) do.
+#[repr(C, align(32))]
 pub struct Site {
-    /// Where the function goes on after its site.
-    pub body: usize,
-    pub marks: Marks,
-    pub entry_only: bool,
-    pub unwinders: Unwinders,
+    /// Where the function goes on after its site. Zero until it is first turned on, and then the same for good.
+    pub body: Cell<usize>,
+    marks: [Cell<Marks>; MAX_INSTANCES],
+    pub entry_only: Cell<bool>,
+    /// The bytes under its jump.
+    pub saved: Cell<[u8; 6]>,
 }
 
-/// Where site number 0 would be.
+impl Site {
+    #[inline]
+    pub fn marks(&self, slot: usize) -> Marks {
+        self.marks[slot].get()
+    }
+}
+
+/// What only patching needs. Valid as all zeros.
+pub struct Patched {
+    /// For each routine, the stub's number, or 0. A stub never changes, since a thread may stay in it for any time.
+    pub stubs: [Cell<u32>; Routine::COUNT],
+    /// The bytes under its far jump, if it has a short one.
+    pub padding: Cell<[u8; 6]>,
+}
+
+/// Where site number 0 would be, and its counts in each instance that has commands.
 pub static SITES: AtomicPtr<Site> = AtomicPtr::new(core::ptr::null_mut());
+static COUNTS: [AtomicPtr<Counts>; MAX_INSTANCES] = [const { AtomicPtr::new(core::ptr::null_mut()) }; MAX_INSTANCES];
 
 /// # Safety
-/// `number` is from a stub of this module.
-pub unsafe fn site(number: u32) -> Site {
+/// `number` is that of a site of this module.
+#[inline]
+pub unsafe fn site(number: u32) -> &'static Site {
     // SAFETY: the caller's promise. The array lasts as long as the module.
-    unsafe { *SITES.load(Acquire).wrapping_add(number as usize) }
+    unsafe { &*SITES.load(Acquire).wrapping_add(number as usize) }
 }
 
-/// The modules' arrays of sites. Nothing tells of a `dlclose`, so a module that starts frees those of the departed.
-/// The loader starts one module at a time. Valid as all zeros.
-pub struct Arrays([Cell<(usize, *mut Site, usize)>; 1024]);
+/// # Safety
+/// As for [`site`], and the site has commands in that instance.
+pub unsafe fn counts(number: u32, slot: usize) -> &'static Counts {
+    // SAFETY: the caller's promise. `Sites::change` makes the array before it marks a command.
+    unsafe { &*COUNTS[slot].load(Acquire).wrapping_add(number as usize) }
+}
 
-impl Arrays {
-    /// Keeps `sites` for as long as the file whose ELF header is at `elf_header` is loaded.
-    pub fn keep(&self, sites: Array<Site>, first_site: u32, elf_header: usize) {
+/// One for each record of the site table.
+pub struct Sites {
+    /// The number of the first.
+    pub first: u32,
+    pub all: &'static [Site],
+    pub patched: &'static [Patched],
+    elf_header: usize,
+}
+
+impl Sites {
+    pub fn new(elf_header: usize, first: u32, count: usize) -> sys::Result<Self> {
+        let allocations = &session().allocations;
+        // SAFETY: both are valid as zeros.
+        let (all, patched) = unsafe { (allocations.add(elf_header, count)?, allocations.add(elf_header, count)?) };
+        SITES.store(<[Site]>::as_ptr(all).cast_mut().wrapping_sub(first as usize), Release);
+        Ok(Self { first, all, patched, elf_header })
+    }
+
+    pub fn change(&self, index: usize, slot: usize, change: Change) -> sys::Result<()> {
+        if let Change::Command(command, Some(count)) = change {
+            if COUNTS[slot].load(Acquire).is_null() {
+                // SAFETY: they are valid as zeros.
+                let all = unsafe { session().allocations.add::<Counts>(self.elf_header, self.all.len()) }?;
+                COUNTS[slot].store(all.as_ptr().cast_mut().wrapping_sub(self.first as usize), Release);
+            }
+            // SAFETY: the array is there, and `index` is within it.
+            unsafe { counts(self.first + index as u32, slot) }.set(command, count);
+        }
+        let mut marks = self.all[index].marks(slot);
+        marks.apply(change);
+        self.all[index].marks[slot].set(marks);
+        Ok(())
+    }
+}
+
+/// The modules' arrays: each one's ELF header, start and bytes. Nothing tells of a `dlclose`, so a module that starts
+/// frees those of the departed. Valid as all zeros.
+pub struct Allocations([Cell<(usize, usize, usize)>; 2048]);
+
+impl Allocations {
+    /// `count` zeroed values, which last for as long as the file whose ELF header is at `elf_header` is loaded.
+    ///
+    /// # Safety
+    /// All zeros are a valid `T`.
+    unsafe fn add<T>(&self, elf_header: usize, count: usize) -> sys::Result<&'static [T]> {
+        let start = sys::reserve(count * size_of::<T>())?;
+        let free = self.0.iter().find(|place| place.get().0 == 0);
+        free.inspect(|place| place.set((elf_header, start, count * size_of::<T>())));
+        // SAFETY: the caller's promise.
+        Ok(unsafe { core::slice::from_raw_parts(start as *const T, count) })
+    }
+
+    /// For a module that has just been loaded at `elf_header`.
+    pub fn free_departed(&self, elf_header: usize) {
         for place in self.0.iter().filter(|place| place.get().0 != 0) {
-            let (owner, start, len) = place.get();
+            let (owner, start, bytes) = place.get();
             // Any mapping there may be the module's: some programs move themselves to anonymous huge pages.
             if owner == elf_header || sys::check_mapped(owner) == Err(Errno(ENOMEM)) {
-                // SAFETY: it was leaked below, and its module is gone.
-                drop(unsafe { Array::from_leaked(start, len) });
+                // SAFETY: its module is gone.
+                unsafe { sys::unmap(start, bytes) };
                 place.take();
             }
         }
-        let sites = sites.leak();
-        SITES.store(sites.as_mut_ptr().wrapping_sub(first_site as usize), Release);
-        self.0
-            .iter()
-            .find(|place| place.get().0 == 0)
-            .inspect(|place| place.set((elf_header, sites.as_mut_ptr(), sites.len())));
-    }
-}
-
-fn routine_for(settings: &Settings, site: Site) -> Option<Routine> {
-    let traced = site.marks.traced();
-    let needs_rust = site.entry_only || site.unwinders.overwrites || graph::is_limited(settings);
-    match settings.tracer {
-        Tracer::Nop => None,
-        Tracer::Function => traced.then_some(Routine::Call),
-        Tracer::Profile => traced.then_some(Routine::Count),
-        Tracer::FunctionGraph if site.marks.opens_scope() => Some(Routine::General),
-        Tracer::FunctionGraph if !traced => None,
-        Tracer::FunctionGraph if settings.scoped => Some(Routine::InScope),
-        Tracer::FunctionGraph if needs_rust => Some(Routine::General),
-        Tracer::FunctionGraph => Some(Routine::Graph),
-    }
-}
-
-/// The functions of a module, and what the filter makes of them.
-pub struct Selection<'a> {
-    pub path: &'a [u8],
-    pub functions: &'a Functions,
-    pub marks: &'a [Marks],
-    pub first_site: u32,
-    pub unwinders: Unwinders,
-}
-
-impl Selection<'_> {
-    /// Adds the sites that are to be on to `plan`. Returns all sites, and how many of them are traced.
-    pub fn plan(&self, plan: &mut Plan, settings: &Settings) -> sys::Result<(Array<Site>, u32)> {
-        let (mut sites, mut traced) = (Array::to_fill(self.marks.len())?, 0);
-        let (mut left_off, mut example) = (0, None);
-        for ((record, entry), &marks) in self.functions.with_entries().zip(self.marks) {
-            let mut site =
-                Site { body: 0, marks, entry_only: record.header.patch.entry_only(), unwinders: self.unwinders };
-            if let Some(routine) = routine_for(settings, site).filter(|_| record.is_site()) {
-                match plan.add(self.first_site + sites.len() as u32, entry, &record.header, routine) {
-                    Ok(body) => (site.body, traced) = (body, traced + u32::from(marks.traced())),
-                    Err(reason) => (left_off, example) = (left_off + 1, example.or(Some((record.name, reason)))),
-                }
-            }
-            sites.push(site);
-        }
-        if let Some((name, reason)) = example {
-            let reason = match reason {
-                LeftOff::Changed => "its code has changed, perhaps by a breakpoint",
-                LeftOff::NoRoom => "there is no room for more stubs; select fewer functions",
-            };
-            say(format_args!("{}: warning: {left_off} left untraced, first {}: {reason}", Text(self.path), Text(name)));
-        }
-        Ok((sites, traced))
     }
 }

@@ -16,6 +16,9 @@ use linux_raw_sys::errno::{EFAULT, EFBIG, EINVAL, ENOSPC, EOPNOTSUPP, ESTALE};
 use linux_raw_sys::general::{O_NONBLOCK, O_RDWR};
 use zerocopy::IntoBytes;
 
+/// A chunk's kind, and its instance.
+pub type Label = (u32, u32);
+
 pub struct Store {
     pub header: &'static Header,
     pub directory: &'static [Buffer; trace::MAX_BUFFERS],
@@ -50,6 +53,13 @@ impl Store {
         if file.status()?.identity == self.identity { Ok(file) } else { Err(Errno(ESTALE)) }
     }
 
+    /// Lets go of the file. From here on, the header and the directory are zeros that nobody else sees.
+    pub fn retire(&self) {
+        self.complained.store(true, Relaxed);
+        // SAFETY: that is the mapping, and zeros are a valid header and directory.
+        unsafe { sys::detach(&raw const *self.header as usize, DIRECTORY_END as usize) };
+    }
+
     pub fn is_drained(&self) -> bool {
         self.header.layout == layout::DRAINED_RINGS
     }
@@ -72,7 +82,7 @@ impl Store {
 
     /// Takes room for a chunk whose body has `size` bytes, and writes its header and the `parts` that the body starts
     /// with. The rest is a hole: [`Self::back`] it before touching it through a mapping.
-    pub fn allot(&self, file: &File, kind: u32, size: u64, align: u64, parts: &[&[u8]]) -> Result<u64> {
+    pub fn allot(&self, file: &File, (kind, instance): Label, size: u64, align: u64, parts: &[&[u8]]) -> Result<u64> {
         let limit = sys::file_size_limit();
         let end_after = |end: u64| (end.next_multiple_of(align) + CHUNK_SIZE + size).next_multiple_of(CHUNK_ALIGN);
         let taken =
@@ -81,7 +91,7 @@ impl Store {
         let id = old_end.next_multiple_of(align);
         // A write, since `ftruncate` could cut off what another process has just added.
         file.write(&[0], end_after(old_end) - 1)?;
-        file.write(Chunk { kind, size, id, ..Chunk::default() }.as_bytes(), id)?;
+        file.write(Chunk { kind, instance, size, id, previous: 0 }.as_bytes(), id)?;
         parts.iter().try_fold(id + CHUNK_SIZE, |at, part| file.write(part, at).map(|()| at + part.len() as u64))?;
         Ok(id)
     }
@@ -97,8 +107,8 @@ impl Store {
         }
     }
 
-    pub fn add(&self, file: &File, kind: u32, parts: &[&[u8]]) -> Result<u64> {
-        let id = self.allot(file, kind, parts.iter().map(|part| part.len() as u64).sum(), CHUNK_ALIGN, parts)?;
+    pub fn add(&self, file: &File, label: Label, parts: &[&[u8]]) -> Result<u64> {
+        let id = self.allot(file, label, parts.iter().map(|part| part.len() as u64).sum(), CHUNK_ALIGN, parts)?;
         self.link(file, id).map(|()| id)
     }
 
@@ -112,7 +122,7 @@ impl Store {
         if let Some(id @ 1..) = known.map(|[_, id]| id.load(Acquire)) {
             return Ok(id);
         }
-        let id = self.add(file, kind::TABLE, &[table])?;
+        let id = self.add(file, (kind::TABLE, 0), &[table])?;
         let free =
             self.header.tables.iter().find(|[sum, _]| sum.compare_exchange(0, checksum, Relaxed, Relaxed).is_ok());
         free.inspect(|[_, place]| place.store(id, Release));

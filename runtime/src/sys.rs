@@ -64,6 +64,10 @@ pub fn tid() -> u32 {
     plain(__NR_gettid, [0; 3]).unwrap_or(0) as u32
 }
 
+pub fn parent() -> u32 {
+    plain(__NR_getppid, [0; 3]).unwrap_or(0) as u32
+}
+
 pub fn user() -> u32 {
     plain(__NR_geteuid, [0; 3]).unwrap_or(0) as u32
 }
@@ -83,6 +87,10 @@ pub fn monotonic_ns() -> u64 {
     let mut time = __kernel_timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the kernel fills in `time`.
     let _ = unsafe { syscall!(__NR_clock_gettime, CLOCK_MONOTONIC, &raw mut time) };
+    nanoseconds(time)
+}
+
+pub fn nanoseconds(time: __kernel_timespec) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
@@ -250,7 +258,45 @@ pub fn reserve(len: usize) -> Result<usize> {
     unsafe { syscall!(__NR_mmap, 0, len.max(1), PROT_READ | PROT_WRITE, flags, -1i32, 0) }
 }
 
-/// A `T` in such memory.
+/// # Safety
+/// Nothing uses the memory any more.
+pub unsafe fn unmap(address: usize, len: usize) {
+    // SAFETY: the caller's promise.
+    let _ = (len > 0).then(|| unsafe { syscall!(__NR_munmap, address, len) });
+}
+
+/// Puts private zeros in the place of a mapping, which a thread that was stopped may yet touch.
+///
+/// # Safety
+/// Whoever uses the memory can do with zeros.
+pub unsafe fn detach(address: usize, len: usize) {
+    let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
+    // SAFETY: the caller's promise.
+    let _ = unsafe { syscall!(__NR_mmap, address, len, PROT_READ | PROT_WRITE, flags, -1i32, 0) };
+}
+
+/// Turns memory from [`reserve`] back into zeros.
+///
+/// # Safety
+/// As for [`detach`].
+pub unsafe fn wipe(address: usize, len: usize) {
+    // SAFETY: the caller's promise.
+    if unsafe { syscall!(__NR_madvise, address, len, MADV_DONTNEED) }.is_err() {
+        // SAFETY: the same. The program has locked its memory.
+        unsafe { (address as *mut u8).write_bytes(0, len) };
+    }
+}
+
+/// Puts the page at `from` in the place of that at `to`, in one step for all threads.
+///
+/// # Safety
+/// Nothing uses `from`, and it will do for `to`.
+pub unsafe fn move_page(from: usize, to: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { syscall!(__NR_mremap, from, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, to) }.map(drop)
+}
+
+/// A `T` in memory from [`reserve`].
 ///
 /// # Safety
 /// All zeros are a valid `T`.

@@ -4,17 +4,20 @@
 //! thread block. A forked child has a new ID, and so misses in the table like a new thread. A `vfork` child shares its
 //! parent's block, and records as the parent, which is suspended meanwhile.
 
-use crate::buffers::{self, Owner};
-use crate::graph::Scope;
+use crate::arch;
+use crate::buffers::{self, Owner, Shape};
+use crate::fast::Fast;
+use crate::instance::Instance;
+use crate::scope::{Left, Scope};
 use crate::session::{Session, session};
 use crate::sys::{self, SignalsBlocked, syscall};
 use crate::writer::{Entry, Writer};
-use crate::{arch, clock};
 use core::cell::UnsafeCell;
+use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
-use elftrace_format::filter::Tracer;
-use elftrace_format::ring::{self, CALLER_SLOTS, Event, RingHeader};
+use elftrace_format::filter::Setting;
+use elftrace_format::ring::{self, Action, Event, OpenCall, RingHeader};
 use elftrace_format::trace::{CHUNK_SIZE, Counters, MAX_BUFFERS};
 use linux_raw_sys::general::{__NR_madvise, MADV_WIPEONFORK};
 
@@ -26,13 +29,26 @@ pub const TID_MASK: usize = (1 << 22) - 1;
 pub struct Globals {
     /// Where the thread ID is in a thread block. While this is 0, every event takes the slow path.
     pub tid_offset: AtomicUsize,
-    table: AtomicPtr<Table>,
+    /// Those of the top instance.
+    rings: AtomicPtr<Table>,
+    counters: AtomicPtr<Table>,
 }
 
-pub static GLOBALS: Globals = Globals { tid_offset: AtomicUsize::new(0), table: AtomicPtr::new(core::ptr::null_mut()) };
+pub static GLOBALS: Globals = Globals {
+    tid_offset: AtomicUsize::new(0),
+    rings: AtomicPtr::new(null_mut()),
+    counters: AtomicPtr::new(null_mut()),
+};
 
 impl Globals {
-    pub const TABLE: usize = core::mem::offset_of!(Self, table);
+    pub const RINGS: usize = core::mem::offset_of!(Self, rings);
+    pub const COUNTERS: usize = core::mem::offset_of!(Self, counters);
+}
+
+/// Tells this module's assembly where the threads are.
+pub fn share_tables(top: &Instance) {
+    GLOBALS.rings.store(top.rings.table.load(Acquire), Release);
+    GLOBALS.counters.store(top.counters.table.load(Acquire), Release);
 }
 
 /// Reads as zeros in a forked child, even one that libc does not know of.
@@ -41,27 +57,8 @@ struct Table {
     threads: [AtomicPtr<Thread>; TID_MASK + 1],
     /// The process that this memory belongs to.
     pid: AtomicU32,
-}
-
-/// What the assembly needs to append an event. All of it is right whenever `head` points at a zero.
-#[repr(C, align(16))]
-pub struct Fast {
-    pub head: AtomicPtr<u64>,
-    /// Follows `head`, so that one instruction can change both.
-    pub stack_base: AtomicUsize,
-    pub ticks_high: AtomicU32,
-    /// Where `head` points while it is closed.
-    taken: AtomicU64,
-    /// The page's callers, for the `function` tracer.
-    pub callers: [AtomicUsize; CALLER_SLOTS],
-}
-
-impl Fast {
-    /// Sends the next event down the slow path.
-    pub fn close(&self) {
-        self.taken.store(ring::PAD, Relaxed);
-        self.head.store(self.taken.as_ptr(), Relaxed);
-    }
+    /// The threads that are getting a buffer or turning a page right now.
+    working: AtomicU32,
 }
 
 /// Valid as all zeros. It stays with its buffer when that passes to another thread.
@@ -72,58 +69,27 @@ pub struct Thread {
     pub counted: AtomicU32,
     /// In the slow path. Only a handler of a signal that cannot be blocked finds this set.
     busy: AtomicBool,
-    /// The ring takes no more events.
-    full: AtomicBool,
+    /// The ring takes no more events while 1 more than its `drained` is this.
+    full_at: AtomicU64,
     /// Its place in the table, its buffer's place in the directory, and the [`Owner`] that it stands for.
     key: AtomicUsize,
     index: AtomicUsize,
     owner: AtomicU64,
-    /// Where its buffer is mapped.
+    /// Where its buffer is mapped, and how much of it.
     address: AtomicUsize,
+    len: AtomicUsize,
     pub fast: Fast,
     writer: UnsafeCell<Writer>,
     pub scope: Scope,
 }
 
-/// The threads of a session.
+/// The threads that have one kind of buffer in an instance. Valid as all zeros, and then has none.
 pub struct Threads {
-    table: &'static Table,
+    table: AtomicPtr<Table>,
     /// The state that goes with each buffer in the directory, once this process has used it.
-    by_buffer: &'static [AtomicPtr<Thread>; MAX_BUFFERS],
+    by_buffer: AtomicPtr<[AtomicPtr<Thread>; MAX_BUFFERS]>,
     /// Stands in for every thread that could get no buffer.
-    unrecorded: &'static Thread,
-    /// The address space that the table and the buffers take.
-    mapped: AtomicU64,
-}
-
-impl Threads {
-    /// The address space that [`Self::new`] takes, or nearly.
-    pub const BYTES: u64 = size_of::<Table>() as u64;
-
-    pub fn new() -> sys::Result<Self> {
-        // SAFETY: both are valid as zeros, and the mapping is ours. If the advice fails, a new thread ID still shows a fork.
-        let (table, by_buffer) = unsafe {
-            let table = sys::zeroed::<Table>()?;
-            let _ = syscall!(__NR_madvise, &raw const *table, size_of::<Table>(), MADV_WIPEONFORK);
-            (table, sys::zeroed()?)
-        };
-        table.pid.store(sys::pid(), Relaxed);
-        Ok(Self { table, by_buffer, unrecorded: Thread::allocate()?, mapped: Self::BYTES.into() })
-    }
-
-    /// Accounts for a buffer that is about to be mapped.
-    pub fn afford(&self, bytes: u64) -> sys::Result<()> {
-        sys::afford(self.mapped.load(Relaxed) + bytes).inspect(|()| _ = self.mapped.fetch_add(bytes, Relaxed))
-    }
-
-    /// Tells this module's assembly where they are.
-    pub fn join(&self) {
-        GLOBALS.table.store((&raw const *self.table).cast_mut(), Release);
-    }
-}
-
-fn table() -> &'static Table {
-    session().threads.table
+    unrecorded: AtomicPtr<Thread>,
 }
 
 fn follow(pointer: &AtomicPtr<Thread>) -> Option<&'static Thread> {
@@ -132,92 +98,190 @@ fn follow(pointer: &AtomicPtr<Thread>) -> Option<&'static Thread> {
 }
 
 /// The calling thread's place in the table.
-fn key() -> usize {
-    // A static program sets its thread block up only after we start. An unknown libc's is never understood.
-    static UNKNOWN_LIBC: AtomicBool = AtomicBool::new(false);
-    if GLOBALS.tid_offset.load(Relaxed) == 0 && !UNKNOWN_LIBC.load(Relaxed) {
-        match arch::find_tid_offset(sys::tid()) {
-            Ok(offset) => GLOBALS.tid_offset.store(offset.unwrap_or(0), Relaxed),
-            Err(arch::UnknownLibc) => UNKNOWN_LIBC.store(true, Relaxed),
-        }
-    }
+#[inline]
+pub fn key() -> usize {
     match GLOBALS.tid_offset.load(Relaxed) {
-        0 => sys::tid() as usize & TID_MASK,
+        0 => key_slowly(),
         // SAFETY: `find_tid_offset` gave it.
         offset => (unsafe { arch::read_thread_block(offset) }) as usize & TID_MASK,
     }
 }
 
-/// The calling thread's state, or `None` if it could get no buffer.
-#[inline]
-pub fn current() -> Option<&'static Thread> {
-    let key = key();
-    let thread = known(key).unwrap_or_else(|| attach(key));
-    (thread.as_ptr() != session().threads.unrecorded.as_ptr()).then_some(thread)
-}
-
-/// Another process may have taken the buffer of an ended thread whose ID has now come round again.
-fn known(key: usize) -> Option<&'static Thread> {
-    follow(&table().threads[key]).filter(|thread| {
-        let owner = thread.owner.load(Relaxed);
-        owner == 0 || session().store.directory[thread.index.load(Relaxed)].owner.load(Relaxed) == owner
-    })
-}
-
 #[cold]
-fn attach(key: usize) -> &'static Thread {
-    let _blocked = SignalsBlocked::new();
-    if let Some(thread) = known(key) {
-        // A signal handler got here first.
-        return thread;
+fn key_slowly() -> usize {
+    // A static program sets its thread block up only after we start. An unknown libc's is never understood.
+    static UNKNOWN_LIBC: AtomicBool = AtomicBool::new(false);
+    if !UNKNOWN_LIBC.load(Relaxed) {
+        match arch::find_tid_offset(sys::tid()) {
+            Ok(offset) => GLOBALS.tid_offset.store(offset.unwrap_or(0), Relaxed),
+            Err(arch::UnknownLibc) => UNKNOWN_LIBC.store(true, Relaxed),
+        }
     }
-    let (session, place, unrecorded) = (session(), &table().threads[key], session().threads.unrecorded);
-    place.store(unrecorded.as_ptr(), Release);
-    let thread = with_buffer(session, key).inspect_err(|&errno| session.store.complain(errno));
-    let thread = thread.ok().flatten().unwrap_or(unrecorded);
-    place.store(thread.as_ptr(), Release);
-    thread
+    sys::tid() as usize & TID_MASK
 }
 
-fn identify(key: usize) -> Owner {
-    let (pid, tid) = (sys::pid(), sys::tid());
-    match table().pid.load(Relaxed) {
-        parent @ 1.. if parent != pid && key != tid as usize => Owner { pid: parent, tid: key as u32 },
-        _ => {
-            table().pid.store(pid, Relaxed);
-            Owner { pid, tid }
+impl Threads {
+    /// The address space that [`Self::make`] takes, or nearly.
+    pub const BYTES: u64 = size_of::<Table>() as u64;
+
+    #[inline]
+    fn table(&self) -> Option<&'static Table> {
+        // SAFETY: it is null or from `make`.
+        unsafe { self.table.load(Acquire).as_ref() }
+    }
+
+    fn by_buffer(&self) -> &'static [AtomicPtr<Thread>] {
+        // SAFETY: it is null or from `make`.
+        unsafe { self.by_buffer.load(Acquire).as_ref() }.map_or(&[], |all| all)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.table().is_some()
+    }
+
+    /// Makes the tables, unless they are there.
+    pub fn make(&self, session: &Session) -> sys::Result<()> {
+        if !self.exists() {
+            session.afford(Self::BYTES)?;
+            // SAFETY: both are valid as zeros, and the mapping is ours. If the advice fails, a new thread ID still shows a fork.
+            let (table, by_buffer) = unsafe {
+                let table = sys::zeroed::<Table>()?;
+                let _ = syscall!(__NR_madvise, &raw const *table, size_of::<Table>(), MADV_WIPEONFORK);
+                (table, sys::zeroed::<[AtomicPtr<Thread>; MAX_BUFFERS]>()?)
+            };
+            table.pid.store(sys::pid(), Relaxed);
+            self.unrecorded.store(Thread::allocate()?.as_ptr(), Relaxed);
+            self.by_buffer.store(core::ptr::from_ref(by_buffer).cast_mut(), Relaxed);
+            self.table.store((&raw const *table).cast_mut(), Release);
+        }
+        Ok(())
+    }
+
+    /// Makes each thread get a new buffer at its next event.
+    pub fn forget(&self) {
+        // SAFETY: a null means a thread that has no buffer yet.
+        self.table()
+            .inspect(|table| unsafe { sys::wipe(table.threads.as_ptr() as usize, size_of_val(&table.threads)) });
+    }
+
+    /// Whether a thread is where [`Self::retire`] would take the ground from under it.
+    pub fn is_busy(&self) -> bool {
+        self.table().is_some_and(|table| table.working.load(Acquire) != 0)
+    }
+
+    /// Lets go of all buffers. A thread that was stopped in the middle of an event finishes it in private memory.
+    pub fn retire(&self) {
+        self.forget();
+        for place in self.by_buffer() {
+            let Some(thread) = follow(place) else { continue };
+            place.store(null_mut(), Relaxed);
+            thread.fast.close();
+            let (address, len) = (thread.address.load(Relaxed), thread.len.load(Relaxed));
+            // SAFETY: that is the buffer's mapping. Its last word stops a writer, as it did before.
+            unsafe {
+                sys::detach(address, len);
+                ((address + len) as *mut u64).sub(1).write(ring::PAD);
+            }
+        }
+    }
+
+    /// Another process may have taken the buffer of an ended thread whose ID has now come round again.
+    #[inline]
+    fn known(&self, key: usize) -> Option<&'static Thread> {
+        follow(&self.table()?.threads[key]).filter(|thread| {
+            let owner = thread.owner.load(Relaxed);
+            owner == 0 || session().store().directory[thread.index.load(Relaxed)].owner.load(Relaxed) == owner
+        })
+    }
+
+    /// The calling thread's state, if it has had a buffer.
+    #[inline]
+    pub fn attached(&self) -> Option<&'static Thread> {
+        follow(&self.table()?.threads[key()])
+    }
+
+    /// The calling thread's state, or `None` if it could get no buffer. These are the threads of `instance`.
+    #[inline]
+    pub fn current(&self, instance: &Instance) -> Option<&'static Thread> {
+        let key = key();
+        self.known(key).or_else(|| self.attach(instance, key)).filter(|it| it.as_ptr() != self.unrecorded.load(Relaxed))
+    }
+
+    #[cold]
+    fn attach(&self, instance: &Instance, key: usize) -> Option<&'static Thread> {
+        let (session, table) = (session(), self.table()?);
+        let _working = Working::new(table);
+        // A signal handler may have got here first.
+        if self.known(key).is_none() && session.instances().any(|(_, used)| core::ptr::eq(used, instance)) {
+            table.threads[key].store(self.unrecorded.load(Relaxed), Release);
+            let thread = self.with_buffer(instance, table, key).inspect_err(|&errno| session.store().complain(errno));
+            table.threads[key].store(thread.ok()??.as_ptr(), Release);
+        }
+        self.known(key)
+    }
+
+    fn with_buffer(&self, instance: &Instance, table: &Table, key: usize) -> sys::Result<Option<&'static Thread>> {
+        let (session, owner, by_buffer) = (session(), table.identify(key), self.by_buffer());
+        let (sites_end, counts) = (session.sites_end.load(Acquire), core::ptr::eq(self, &instance.counters));
+        let shape =
+            if counts { Shape::counters(session, instance.settings()) } else { Shape::ring(instance.settings()) };
+        let mapped = |index: usize| follow(&by_buffer[index]).map(|thread| thread.address.load(Relaxed));
+        let Some(claim) = buffers::claim(session, shape, owner, &mapped)? else { return Ok(None) };
+        let thread = follow(&by_buffer[claim.index]).map_or_else(Thread::allocate, Ok)?;
+        let last_place = &table.threads[thread.key.swap(key, Relaxed)];
+        let _ = last_place.compare_exchange(thread.as_ptr(), null_mut(), Relaxed, Relaxed);
+        thread.index.store(claim.index, Relaxed);
+        thread.owner.store(owner.word(), Relaxed);
+        thread.address.store(claim.address, Relaxed);
+        thread.len.store((CHUNK_SIZE + claim.size) as usize, Relaxed);
+        thread.busy.store(false, Relaxed);
+        thread.full_at.store(0, Relaxed);
+        thread.fast.close();
+        thread.scope.clear();
+        if counts {
+            let counters = (claim.address + CHUNK_SIZE as usize) as *mut Counters;
+            // SAFETY: the chunk's body starts with it.
+            let is_own_image = unsafe { (*counters).image } == session.trace().registry.image;
+            let room = (claim.size as usize - size_of::<Counters>()) as u32 / 8;
+            thread.counts.store(counters.wrapping_add(1).cast(), Relaxed);
+            thread.counted.store(if is_own_image { room } else { sites_end }, Relaxed);
+        } else {
+            // SAFETY: the last owner has ended, and the new one is not in the table yet.
+            unsafe { &mut *thread.writer.get() }.take(session, &claim, owner);
+        }
+        by_buffer[claim.index].store(thread.as_ptr(), Release);
+        Ok(Some(thread))
+    }
+}
+
+impl Table {
+    fn identify(&self, key: usize) -> Owner {
+        let (pid, tid) = (sys::pid(), sys::tid());
+        match self.pid.load(Relaxed) {
+            parent @ 1.. if parent != pid && key != tid as usize => Owner { pid: parent, tid: key as u32 },
+            _ => {
+                self.pid.store(pid, Relaxed);
+                Owner { pid, tid }
+            }
         }
     }
 }
 
-fn with_buffer(session: &Session, key: usize) -> sys::Result<Option<&'static Thread>> {
-    let (owner, by_buffer) = (identify(key), session.threads.by_buffer);
-    let sites_end = session.registry.sites_end.load(Acquire);
-    let mapped = |index: usize| follow(&by_buffer[index]).map(|thread| thread.address.load(Relaxed));
-    let Some(claim) = buffers::claim(session, owner, &mapped)? else { return Ok(None) };
-    let thread = follow(&by_buffer[claim.index]).map_or_else(Thread::allocate, Ok)?;
-    let last_place = &table().threads[thread.key.swap(key, Relaxed)];
-    let _ = last_place.compare_exchange(thread.as_ptr(), core::ptr::null_mut(), Relaxed, Relaxed);
-    thread.index.store(claim.index, Relaxed);
-    thread.owner.store(owner.word(), Relaxed);
-    thread.address.store(claim.address, Relaxed);
-    thread.busy.store(false, Relaxed);
-    thread.full.store(false, Relaxed);
-    thread.fast.close();
-    thread.scope.clear();
-    if session.settings.tracer == Tracer::Profile {
-        let counters = (claim.address + CHUNK_SIZE as usize) as *mut Counters;
-        // SAFETY: the chunk's body starts with it.
-        let is_own_image = unsafe { (*counters).image } == session.registry.image;
-        let room = (claim.size as usize - size_of::<Counters>()) as u32 / 8;
-        thread.counts.store(counters.wrapping_add(1).cast(), Relaxed);
-        thread.counted.store(if is_own_image { room } else { sites_end }, Relaxed);
-    } else {
-        // SAFETY: the last owner has ended, and the new one is not in the table yet.
-        unsafe { &mut *thread.writer.get() }.take(session, &claim, owner);
+/// Holds signals back, and the end of the trace, until it is dropped.
+struct Working(&'static Table, #[expect(dead_code, reason = "kept for its drop")] SignalsBlocked);
+
+impl Working {
+    fn new(table: &'static Table) -> Self {
+        let blocked = SignalsBlocked::new();
+        table.working.fetch_add(1, Acquire);
+        Self(table, blocked)
     }
-    by_buffer[claim.index].store(thread.as_ptr(), Release);
-    Ok(Some(thread))
+}
+
+impl Drop for Working {
+    fn drop(&mut self) {
+        self.0.working.fetch_sub(1, Release);
+    }
 }
 
 impl Thread {
@@ -237,54 +301,80 @@ impl Thread {
         unsafe { &*((self.address.load(Relaxed) + CHUNK_SIZE as usize) as *const RingHeader) }
     }
 
-    fn append(&self, entry: Entry, stack: usize) {
-        if self.full.load(Relaxed) || !self.write(entry, stack) {
+    #[inline]
+    fn append(&self, instance: &Instance, entry: Entry, stack: usize) {
+        if !self.fast.append(entry, stack) && !self.write(instance, entry, stack) {
             self.ring().dropped.fetch_add(1, Relaxed);
         }
     }
 
-    fn write(&self, entry: Entry, stack: usize) -> bool {
-        let (_blocked, session) = (SignalsBlocked::new(), session());
-        if self.busy.swap(true, Acquire) {
+    #[cold]
+    fn write(&self, instance: &Instance, entry: Entry, stack: usize) -> bool {
+        let drained = self.ring().drained.load(Relaxed).wrapping_add(1);
+        let is_full = self.full_at.load(Relaxed) == drained && !instance.settings().has(Setting::Overwrite);
+        let Some(table) = instance.rings.table().filter(|_| !is_full) else { return false };
+        let _working = Working::new(table);
+        // The trace may have ended since this thread was looked up.
+        if self.ring().page_words == 0 || self.busy.swap(true, Acquire) {
             return false;
         }
         self.fast.close();
         // SAFETY: `busy` keeps all others out.
-        let written = unsafe { &mut *self.writer.get() }.write(session, &self.fast, entry, stack as u64);
-        self.full.store(written.is_none(), Relaxed);
-        written.inspect(|&ticks| clock::calibrate(session.store.header, ticks));
+        let written = unsafe { &mut *self.writer.get() }.write(instance, &self.fast, entry, stack as u64);
+        self.full_at.store(if written.is_none() { drained } else { 0 }, Relaxed);
+        let trace = session().trace();
+        written.inspect(|&ticks| trace.clock.calibrate(trace.store.header, ticks));
         self.busy.store(false, Release);
         written.is_some()
+    }
+
+    fn release(&self, instance: &Instance, action: Action, call: OpenCall, at: u64) {
+        let entry = Entry::Function { action, site: call.site(), caller: 0, at: Some(at) };
+        self.append(instance, entry, call.stack() as usize);
+    }
+
+    /// Closes the call whose return address was at `stack` in the thread's [`Scope`].
+    pub fn leave(&self, instance: &Instance, stack: usize) -> Left {
+        let threshold = instance.settings().get(Setting::TracingThresh);
+        self.scope.leave(stack as u64 & !7, threshold, &|action, call, at| self.release(instance, action, call, at))
     }
 }
 
 /// Records `entry`, which happened with the stack pointer at `stack`, or counts it as lost.
-pub fn append(entry: Entry, stack: usize) {
-    match current() {
-        Some(thread) => thread.append(entry, stack),
-        None => drop(session().store.header.lost.fetch_add(1, Relaxed)),
+pub fn append(instance: &Instance, entry: Entry, stack: usize) {
+    let Some(thread) = instance.rings.current(instance) else {
+        session().store().header.lost.fetch_add(1, Relaxed);
+        return;
+    };
+    if let Entry::Typed(..) = entry {
+        thread.scope.release_all(&|action, call, at| thread.release(instance, action, call, at));
     }
+    thread.append(instance, entry, stack);
 }
 
 /// For an event that the assembly could not append. `what` is the high half of its word, with no stack bits.
 pub extern "C" fn record_slowly(what: u32, stack: usize, caller: usize) {
     let Event { action, site, .. } = Event::from_word(u64::from(what) << 32);
-    append(Entry::Function { action, site, caller: caller as u64 }, stack);
+    append(session().top(), Entry::Function { action, site, caller: caller as u64, at: None }, stack);
 }
 
-/// For a call that the assembly could not count.
-pub extern "C" fn count_slowly(site: u32) {
-    let fits = |thread: &&Thread| site < thread.counted.load(Relaxed);
-    let mut thread = current();
+pub fn count(instance: &Instance, site: u32) {
+    let (threads, fits) = (&instance.counters, |thread: &&Thread| site < thread.counted.load(Relaxed));
+    let mut thread = threads.current(instance);
     if thread.is_some_and(|thread| !fits(&thread)) {
         // A module has come since the thread got its counters. They stay as they are, and it gets larger ones.
-        table().threads[key()].store(core::ptr::null_mut(), Release);
-        thread = current();
+        threads.table().inspect(|table| table.threads[key()].store(null_mut(), Release));
+        thread = threads.current(instance);
     }
     match thread.filter(fits) {
         // SAFETY: there is room for the count, and it stays mapped.
         Some(thread) => unsafe { AtomicU64::from_ptr(thread.counts.load(Relaxed).add(site as usize)) },
-        None => &session().store.header.lost,
+        None => &session().store().header.lost,
     }
     .fetch_add(1, Relaxed);
+}
+
+/// For a call that the assembly could not count.
+pub extern "C" fn count_slowly(site: u32) {
+    count(session().top(), site);
 }

@@ -3,28 +3,97 @@
 //! Each pair of a return address and a site gets a thunk, for good. The thunk calls the function's body, records the
 //! exit, and returns to the address that it stands for. Its [`Link`] lies at a fixed distance, and its [`Frames`], for
 //! unwinders, at twice that. So nothing is kept per call, and `longjmp`, exceptions, fibers and `fork` need no code.
+//!
+//! A thunk also stands for the instances that recorded the entry. So an entry gets its exit, and in the right rings,
+//! however the filter has changed in between.
 
 use crate::arch::{self, THUNK_SIZE};
 use crate::sys::{self, SignalsBlocked};
 use crate::unwinder::Unwinders;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use elftrace_format::ring::{Action, MAX_SITE};
 
 pub const COUNT: usize = crate::ROOM.slots();
 pub const BYTES: usize = COUNT * THUNK_SIZE;
 /// Thunks are written this many at a time.
 const BLOCK: usize = 2048;
 
+/// Thunks differ in the routine that they end in. The two kinds are handed out from opposite ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pool {
+    /// The assembly records the exit, for the top instance.
+    Fast,
+    /// [`crate::general::leave`] does.
+    General,
+}
+
+/// A site, and the instances that record its exit. For [`Pool::Fast`] it is just the site's number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Exit(u32);
+
+impl Exit {
+    pub const NONE: Self = Self(0);
+    pub const GENERAL: u32 = 1 << 31;
+    const DEFERS: u32 = 1 << 30;
+    const SLOTS_SHIFT: u32 = MAX_SITE.count_ones();
+
+    pub fn new(site: u32, slots: u8, defers: bool, is_fast: bool) -> Self {
+        let general = Self::GENERAL | if defers { Self::DEFERS } else { 0 } | u32::from(slots) << Self::SLOTS_SHIFT;
+        Self(if is_fast { site } else { site | general })
+    }
+
+    pub fn site(self) -> u32 {
+        self.0 & MAX_SITE
+    }
+
+    pub fn is_fast(self) -> bool {
+        self.0 & Self::GENERAL == 0
+    }
+
+    /// A bit for each instance.
+    pub fn slots(self) -> u8 {
+        if self.is_fast() { u8::from(self != Self::NONE) } else { (self.0 >> Self::SLOTS_SHIFT) as u8 }
+    }
+
+    /// Whether `tracing_thresh` held the entry back, in some instance.
+    pub fn defers(self) -> bool {
+        self.0 & Self::DEFERS != 0
+    }
+}
+
+/// What a thunk records.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Exits {
+    pub own: Exit,
+    /// That of the function which made a tail call to this one, and was recorded by other instances.
+    pub earlier: Exit,
+}
+
+impl Exits {
+    pub fn slots(self) -> u8 {
+        self.own.slots() | self.earlier.slots()
+    }
+}
+
 /// What a thunk stands for. Written once, before a bucket leads to it.
 #[repr(C, align(32))]
 pub struct Link {
     pub return_address: AtomicUsize,
     pub body: AtomicUsize,
+    /// [`Exits::own`].
     pub site: AtomicU32,
-    /// What the thunk passes to the exit routine.
+    /// What the thunk passes to the exit routine: the event, or the link's offset.
     pub exit: AtomicU32,
     /// The next link in the bucket.
     pub next: AtomicU32,
+    earlier: AtomicU32,
+}
+
+impl Link {
+    fn exits(&self) -> Exits {
+        Exits { own: Exit(self.site.load(Relaxed)), earlier: Exit(self.earlier.load(Relaxed)) }
+    }
 }
 
 /// What the unwind rules of a thunk read. No real return uses it, so an unwinder may write here.
@@ -40,42 +109,38 @@ pub struct Frames {
     stack: AtomicUsize,
 }
 
-/// A call that needs a thunk.
-#[derive(Clone, Copy)]
-pub struct Call {
-    pub return_address: usize,
-    pub stack: usize,
-    pub site: u32,
-    pub body: usize,
-    /// For the exit routine.
-    pub exit: u32,
-}
-
 const _: () = assert!(size_of::<Link>() == THUNK_SIZE && size_of::<Frames>() == THUNK_SIZE);
 
 /// Indexed by the low bits of `return_address ^ site`. A link is given by its offset in bytes; the one at 0 is no link.
 pub static BUCKETS: [AtomicU32; 1 << 16] = [const { AtomicU32::new(0) }; 1 << 16];
-static TAKEN: AtomicUsize = AtomicUsize::new(0);
-static READY: [AtomicBool; COUNT / BLOCK] = [const { AtomicBool::new(false) }; COUNT / BLOCK];
-static EXIT_ROUTINE: AtomicUsize = AtomicUsize::new(0);
+static TAKEN: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+/// The blocks that each pool has, and that both have.
+static BLOCKS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+static ALL_BLOCKS: AtomicUsize = AtomicUsize::new(0);
+static READY: [[AtomicBool; COUNT / BLOCK]; 2] = [const { [const { AtomicBool::new(false) }; COUNT / BLOCK] }; 2];
 
-pub fn start(exit_routine: usize) -> sys::Result<()> {
-    EXIT_ROUTINE.store(exit_routine, Relaxed);
-    write_block(0)
+/// Makes sure that `pool` has its first thunks, if there is room.
+pub fn start(pool: Pool) -> sys::Result<()> {
+    if BLOCKS[pool as usize].load(Relaxed) == 0 { write_block(pool, 0) } else { Ok(()) }
 }
 
-fn write_block(block: usize) -> sys::Result<()> {
-    let (start, len) = (arch::thunks() + block * BLOCK * THUNK_SIZE, BLOCK * THUNK_SIZE);
-    let _ = sys::populate(start, len);
-    // SAFETY: each block is written once, by one thread, and none of its thunks is in use before `READY` says so.
-    unsafe {
-        for address in (start..start + len).step_by(THUNK_SIZE) {
-            (address as *mut [u8; THUNK_SIZE]).write(arch::thunk(address, EXIT_ROUTINE.load(Relaxed)));
-        }
-        sys::make_executable(start, len)?;
+fn write_block(pool: Pool, block: usize) -> sys::Result<()> {
+    let mut result = Ok(());
+    if ALL_BLOCKS.fetch_add(1, Relaxed) < COUNT / BLOCK {
+        BLOCKS[pool as usize].fetch_add(1, Relaxed);
+        let place = if pool == Pool::Fast { block } else { COUNT / BLOCK - 1 - block };
+        let (start, len) = (arch::thunks() + place * BLOCK * THUNK_SIZE, BLOCK * THUNK_SIZE);
+        let _ = sys::populate(start, len);
+        // SAFETY: each block is written once, by one thread, and none of its thunks is in use before `READY` says so.
+        result = unsafe {
+            for address in (start..start + len).step_by(THUNK_SIZE) {
+                (address as *mut [u8; THUNK_SIZE]).write(arch::thunk(address, arch::exit_routine(pool)));
+            }
+            sys::make_executable(start, len)
+        };
+        READY[pool as usize][block].store(result.is_ok(), Release);
     }
-    READY[block].store(true, Release);
-    Ok(())
+    result
 }
 
 fn link(offset: u32) -> &'static Link {
@@ -88,30 +153,49 @@ fn frames(offset: u32) -> &'static Frames {
     unsafe { &*((arch::thunks() + 2 * BYTES + offset as usize) as *const Frames) }
 }
 
-/// The thunk for `call`, or `None` if there are no more.
-pub fn find(call: Call, unwinders: Unwinders) -> Option<usize> {
-    let stack = if unwinders.overwrites { call.stack } else { 0 };
+/// # Safety
+/// `offset` is what a general thunk passed to its exit routine.
+pub unsafe fn exits(offset: u32) -> Exits {
+    link(offset).exits()
+}
+
+/// If `address` is where a thunk's call returns to, in any module: the real return address, and the thunk's exits.
+///
+/// # Safety
+/// `address` is in readable code.
+#[inline]
+pub unsafe fn returned_to(address: usize) -> Option<(usize, Exits)> {
+    // SAFETY: the caller's promise. A link lasts as long as its thunk.
+    unsafe { arch::link_of_thunk_return(address).map(|link| ((*link).return_address.load(Relaxed), (*link).exits())) }
+}
+
+/// The thunk for a call with its return address at `stack`, or `None` if there are no more.
+pub fn find(return_address: usize, stack: usize, body: usize, exits: Exits) -> Option<usize> {
+    let unwinders = Unwinders::get();
+    let stack = if unwinders.overwrites { stack } else { 0 };
     let serves = |offset| {
         let link = link(offset);
-        (link.return_address.load(Relaxed), link.site.load(Relaxed)) == (call.return_address, call.site)
+        (link.return_address.load(Relaxed), link.exits()) == (return_address, exits)
             && (stack == 0 || frames(offset).stack.load(Relaxed) == stack)
     };
-    let bucket = &BUCKETS[(call.return_address ^ call.site as usize ^ stack >> 3 ^ stack >> 19) % BUCKETS.len()];
+    let bucket = &BUCKETS[(return_address ^ exits.own.0 as usize ^ stack >> 3 ^ stack >> 19) % BUCKETS.len()];
     let mut offset = bucket.load(Acquire);
     while offset != 0 && !serves(offset) {
         offset = link(offset).next.load(Relaxed);
     }
     if offset == 0 {
         // Two threads may both add the pair. Either thunk does.
-        offset = take()?;
+        offset = take(if exits.own.is_fast() { Pool::Fast } else { Pool::General })?;
         let (link, frames) = (link(offset), frames(offset));
-        link.return_address.store(call.return_address, Relaxed);
-        link.body.store(call.body, Relaxed);
-        link.site.store(call.site, Relaxed);
-        link.exit.store(call.exit, Relaxed);
+        link.return_address.store(return_address, Relaxed);
+        link.body.store(body, Relaxed);
+        link.site.store(exits.own.0, Relaxed);
+        link.earlier.store(exits.earlier.0, Relaxed);
+        let event = (Action::Exit.at(exits.own.site()) >> 32) as u32;
+        link.exit.store(if exits.own.is_fast() { event } else { offset }, Relaxed);
         let second_frame = arch::thunks() + offset as usize + arch::SECOND_FRAME;
-        frames.first.store(if unwinders.two_frames { second_frame } else { call.return_address }, Relaxed);
-        frames.second.store(call.return_address, Relaxed);
+        frames.first.store(if unwinders.two_frames { second_frame } else { return_address }, Relaxed);
+        frames.second.store(return_address, Relaxed);
         frames.has_second.store(unwinders.two_frames.into(), Relaxed);
         frames.stack.store(stack, Relaxed);
         let _ = bucket.fetch_update(Release, Relaxed, |first| {
@@ -119,29 +203,33 @@ pub fn find(call: Call, unwinders: Unwinders) -> Option<usize> {
             Some(offset)
         });
     } else if unwinders.overwrites {
-        frames(offset).second.store(call.return_address, Relaxed);
+        frames(offset).second.store(return_address, Relaxed);
     }
     Some(arch::thunks() + offset as usize)
 }
 
 #[cold]
-fn take() -> Option<u32> {
-    let index = 1 + TAKEN.fetch_update(Relaxed, Relaxed, |taken| (taken + 1 < COUNT).then_some(taken + 1)).ok()?;
+fn take(pool: Pool) -> Option<u32> {
+    let (taken, ready) = (&TAKEN[pool as usize], &READY[pool as usize]);
+    let index = 1 + taken.fetch_update(Relaxed, Relaxed, |taken| (taken + 1 < COUNT).then_some(taken + 1)).ok()?;
     let block = index / BLOCK;
     // Whoever takes the middle of a block writes the next one, so no lock is needed, and waiting is rare.
-    if index % BLOCK == BLOCK / 2 && block + 1 < READY.len() {
+    if index % BLOCK == BLOCK / 2 && block + 1 < ready.len() {
         let _blocked = SignalsBlocked::new();
-        if write_block(block + 1).is_err() {
-            TAKEN.store(COUNT, Relaxed);
-        }
+        let _ = write_block(pool, block + 1);
     }
     for _ in 0..1000 {
-        if READY[block].load(Acquire) {
-            return Some((index * THUNK_SIZE) as u32);
+        if ready[block].load(Acquire) {
+            // The link at offset 0 is no link.
+            return Some((if pool == Pool::Fast { index } else { COUNT - 1 - index } * THUNK_SIZE) as u32)
+                .filter(|&it| it != 0);
+        }
+        if block >= BLOCKS[pool as usize].load(Relaxed) && ALL_BLOCKS.load(Relaxed) >= COUNT / BLOCK {
+            break;
         }
         sys::sleep(100);
     }
-    // That thread is gone, perhaps left behind by a fork.
-    TAKEN.store(COUNT, Relaxed);
+    // There is no room, or that thread is gone, perhaps left behind by a fork.
+    taken.store(COUNT, Relaxed);
     None
 }

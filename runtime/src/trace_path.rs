@@ -47,31 +47,32 @@ impl fmt::Display for Refusal {
     }
 }
 
-fn out_checksum(launch: &Launch) -> u32 {
-    sites::checksum(launch.environment.get(OUT_VARIABLE).unwrap_or_default().to_bytes())
+fn out_checksum(out: Option<&CStr>) -> u32 {
+    sites::checksum(out.unwrap_or_default().to_bytes())
 }
 
-pub fn read_filter(launch: &Launch) -> Result<Source, GaveUp> {
+/// `filter` and `out` are the values of the two variables.
+pub fn read_filter(filter: &CStr, out: Option<&CStr>) -> Result<Source, GaveUp> {
     let read = || {
-        let file = File::open(launch.filter, O_RDONLY)?;
+        let file = File::open(filter, O_RDONLY)?;
         let Some(header) = file.read_value::<Header>(0).ok().filter(Header::is_joinable) else {
             return Ok(Source { text: Array::read_from(&file, filter::MAX_TEXT)?, inherited: false });
         };
         let size = file.read_value::<Chunk>(header.filter)?.size as usize;
         let mut text = Array::filled(size.min(filter::MAX_TEXT), 0)?;
         file.read_exactly(&mut text, header.filter + CHUNK_SIZE)?;
-        Ok(Source { text, inherited: header.out_checksum == out_checksum(launch) })
+        Ok(Source { text, inherited: header.out_checksum == out_checksum(out) })
     };
-    read().map_err(|errno: Errno| match launch.filter.to_bytes() {
+    read().map_err(|errno: Errno| match filter.to_bytes() {
         // The rings of a `record` that has ended. Its program left this process behind, and nobody awaits a trace.
         path if errno == Errno(ENOENT) && path.starts_with(b"/proc/") => GaveUp,
         path => give_up(path, &errno),
     })
 }
 
-pub fn open_trace(launch: &Launch, source: &Source) -> Result<Store, GaveUp> {
+pub fn open_trace(launch: &Launch, filter: &CStr, source: &Source) -> Result<Store, GaveUp> {
     let given = match launch.environment.get(OUT_VARIABLE) {
-        _ if source.inherited => launch.filter.to_bytes(),
+        _ if source.inherited => filter.to_bytes(),
         Some(path) => path.to_bytes(),
         None => trace::DEFAULT_PATH.as_bytes(),
     };
@@ -79,15 +80,31 @@ pub fn open_trace(launch: &Launch, source: &Source) -> Result<Store, GaveUp> {
         let entry = variable_for(given)?;
         let path = &entry[FILTER_VARIABLE.len() + 1..];
         if source.inherited {
-            let file = File::open(path, O_RDWR)?;
-            file.try_lock(F_RDLCK);
-            return Ok(Store::join(&file, path)?);
+            return join(path);
         }
-        let store = create_or_join(path, &source.text, out_checksum(launch))?;
+        let store = create_or_join(path, &source.text, out_checksum(launch.environment.get(OUT_VARIABLE)))?;
         launch.environment.replace(FILTER_VARIABLE, entry);
         Ok(store)
     };
     open().map_err(|refusal: Refusal| give_up(given, &refusal))
+}
+
+/// For a controller: the trace at `given`. It is a new one if there is a `filter` for it.
+pub fn open_given(given: &[u8], filter: Option<&[u8]>) -> Result<Store, GaveUp> {
+    let open = || {
+        let path = &variable_for(given)?[FILTER_VARIABLE.len() + 1..];
+        filter.map_or_else(|| join(path), |filter| create_or_join(path, filter, out_checksum(None)))
+    };
+    open().map_err(|refusal: Refusal| give_up(given, &refusal))
+}
+
+fn join(path: &'static CStr) -> Result<Store, Refusal> {
+    let file = File::open(path, O_RDWR)?;
+    if !file.read_value::<Header>(0).is_ok_and(|header| header.is_joinable()) {
+        return Err(Refusal::NotATrace);
+    }
+    file.try_lock(F_RDLCK);
+    Ok(Store::join(&file, path)?)
 }
 
 /// `ELFTRACE_FILTER=` and `path` made absolute, in memory that outlasts a `dlclose`.

@@ -6,6 +6,10 @@
 
 use crate::loaded::Loaded;
 use crate::module::{self, Functions};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+static KEPT: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Unwinders {
@@ -16,6 +20,17 @@ pub struct Unwinders {
 }
 
 impl Unwinders {
+    /// Makes these the ones that this module's thunks serve.
+    pub fn keep(self) {
+        KEPT[0].store(self.two_frames, Relaxed);
+        KEPT[1].store(self.overwrites, Relaxed);
+    }
+
+    #[inline]
+    pub fn get() -> Self {
+        Self { two_frames: KEPT[0].load(Relaxed), overwrites: KEPT[1].load(Relaxed) }
+    }
+
     pub fn find(program: Option<Loaded>, functions: &Functions) -> Self {
         if functions.records().any(|record| record.name.starts_with(b"_UL") && record.name.ends_with(b"_step")) {
             // It is linked statically.

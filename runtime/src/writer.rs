@@ -5,13 +5,14 @@
 //! learns what the assembly has written by reading them.
 
 use crate::buffers::{Claim, Owner};
+use crate::fast::Fast;
+use crate::instance::Instance;
 use crate::open_calls::{OpenCalls, Run};
-use crate::session::Session;
-use crate::thread::Fast;
+use crate::session::{Session, session};
 use crate::{arch, sys};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, fence};
-use elftrace_format::filter::Tracer;
+use elftrace_format::filter::{Setting, Tracer};
 use elftrace_format::ring::{
     self, Action, CALLER_SLOTS, Event, Item, Moment, PAGES_OFFSET, RingHeader, STACK_SLOTS, Tag,
 };
@@ -27,8 +28,10 @@ const BATCH_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Copy)]
 pub enum Entry<'a> {
-    Function { action: Action, site: u32, caller: u64 },
-    Marker(&'a [u8]),
+    /// `at` is its time, if it has been held back.
+    Function { action: Action, site: u32, caller: u64, at: Option<u64> },
+    /// What follows the [`Moment`] in a typed record. It is cut to half a page.
+    Typed(Tag, &'a [u8]),
 }
 
 /// Valid as all zeros, until it takes a ring.
@@ -47,6 +50,7 @@ pub struct Writer {
     open: OpenCalls,
     /// The page has yet to say who writes it.
     anonymous: bool,
+    knows_callers: bool,
     naming_events: u8,
 }
 
@@ -92,9 +96,10 @@ impl Writer {
         let rest = &mut self.words()[self.used..];
         rest.iter_mut().filter(|word| **word != 0).for_each(|word| *word = 0);
         let (written, dropped) = (self.thread.written, header.dropped.load(Relaxed));
-        let (Owner { pid, tid }, image) = (owner, session.registry.image);
+        let (Owner { pid, tid }, image) = (owner, session.trace().registry.image);
         // Both libcs put a thread's block at the top of its stack.
-        let stack_top = if pid == tid { session.main_stack } else { arch::thread_block().unwrap_or(0) } as u64;
+        let stack_top =
+            if pid == tid { session.main_stack.load(Relaxed) } else { arch::thread_block().unwrap_or(0) } as u64;
         self.thread =
             ring::Thread { pid, tid, image, name: [0; 16], written, dropped, first: written + dropped, stack_top };
         self.open.clear();
@@ -102,33 +107,40 @@ impl Writer {
     }
 
     /// Appends `entry`, readies `fast` for the next event, and returns the time. `None` if the ring is full for good.
-    pub fn write(&mut self, session: &Session, fast: &Fast, entry: Entry, stack: u64) -> Option<u64> {
-        let exited = matches!(entry, Entry::Function { action: Action::Exit, .. }).then(arch::ticks);
-        let graph = session.settings.tracer == Tracer::FunctionGraph;
+    pub fn write(&mut self, instance: &Instance, fast: &Fast, entry: Entry, stack: u64) -> Option<u64> {
+        let (clock, tracer) = (&session().trace().clock, instance.settings().tracer());
+        // The time spent here goes to the caller, not to the function that is entered or left.
+        let known_time = match entry {
+            Entry::Function { action: Action::Exit, .. } if clock.has_time() => Some(clock.ticks()),
+            Entry::Function { at, .. } => at,
+            Entry::Typed(..) => None,
+        };
+        let graph = tracer == Tracer::FunctionGraph;
         self.catch_up(graph);
+        let count = self.thread.written + self.header().dropped.load(Relaxed) - self.thread.first + 1;
+        let read_clock = || if clock.has_time() { clock.ticks() } else { count };
         let text = match entry {
-            Entry::Marker(text) => &text[..text.len().min(self.page_words * 4)],
+            Entry::Typed(_, text) => &text[..text.len().min(self.page_words * 4)],
             Entry::Function { .. } => &[],
         };
         let needed = PRELUDE_WORDS + 1 + (size_of::<Moment>() + text.len()).div_ceil(8);
         let turns = self.used + needed >= self.page_words || self.header().newest.load(Relaxed) == 0;
-        if turns || self.naming_events > 0 || arch::ticks() >> 32 != self.sync.ticks >> 32 {
+        if turns || self.naming_events > 0 || read_clock() >> 32 != self.sync.ticks >> 32 {
             let name = sys::thread_name();
             self.anonymous |= core::mem::replace(&mut self.thread.name, name) != name;
         }
         if turns {
-            self.turn_page(session)?;
+            self.turn_page(instance)?;
         }
 
-        // The time spent here goes to the caller, not to the function that is entered or left.
-        let now = Moment { ticks: exited.unwrap_or_else(arch::ticks), stack };
+        let now = Moment { ticks: known_time.unwrap_or_else(read_clock), stack };
         self.introduce(now, turns);
         match entry {
-            Entry::Marker(_) => {
-                self.push_record(Tag::Marker, &[now.as_bytes(), text]);
+            Entry::Typed(tag, _) => {
+                self.push_record(tag, &[now.as_bytes(), text]);
                 self.thread.written += 1;
             }
-            Entry::Function { action, site, caller } => {
+            Entry::Function { action, site, caller, .. } => {
                 let mut slot = (stack - self.sync.stack) / 8;
                 if action == Action::Call {
                     self.push(Tag::Caller.word(caller));
@@ -138,7 +150,9 @@ impl Writer {
                 self.catch_up(graph);
             }
         }
-        if session.settings.tracer == Tracer::Function {
+        // The callers that `fast` knows may be those of an earlier page, also from before a change of tracer.
+        self.knows_callers |= tracer == Tracer::Function;
+        if self.knows_callers {
             fast.callers.iter().for_each(|known| known.store(0, Relaxed));
         }
 
@@ -146,6 +160,7 @@ impl Writer {
         if self.naming_events == 0 {
             fast.stack_base.store(self.sync.stack as usize, Relaxed);
             fast.ticks_high.store((self.sync.ticks >> 32) as u32, Relaxed);
+            fast.count.store(count, Relaxed);
             fast.head.store(self.page.wrapping_add(self.used), Release);
         }
         Some(now.ticks)
@@ -213,12 +228,12 @@ impl Writer {
     }
 
     /// Closes the page and clears the next, which [`Self::introduce`] then numbers.
-    fn turn_page(&mut self, session: &Session) -> Option<()> {
+    fn turn_page(&mut self, instance: &Instance) -> Option<()> {
         let number = self.header().newest.load(Relaxed) + 1;
         while number > 1 && self.used < self.page_words - 1 {
             self.push(ring::PAD);
         }
-        self.make_room(session, number)?;
+        self.make_room(instance, number)?;
         self.page = (self.address + self.page_offset(number) as usize) as *mut u64;
         let end = self.page.wrapping_add(self.page_words - 1);
         // SAFETY: the last word of the page. It is zero only in a page that was never used, and so is clear.
@@ -232,8 +247,8 @@ impl Writer {
     }
 
     /// Returns once the place of page `number` may be written.
-    fn make_room(&mut self, session: &Session, number: u64) -> Option<()> {
-        let (store, header) = (&session.store, self.header());
+    fn make_room(&mut self, instance: &Instance, number: u64) -> Option<()> {
+        let (store, header) = (session().store(), self.header());
         let (pages, page_bytes) = (header.pages.load(Relaxed), self.page_words as u64 * 8);
         if number > self.backed && number <= pages {
             let (batch, offset) =
@@ -247,17 +262,17 @@ impl Writer {
             }
         }
         let pages = header.pages.load(Relaxed);
+        let is_full = || number.saturating_sub(header.drained.load(Acquire)) > pages;
         if !store.is_drained() {
-            return (number <= pages || session.settings.overwrite && pages > 1).then_some(());
+            return (!is_full() || instance.settings().has(Setting::Overwrite) && pages > 1).then_some(());
         }
-        let is_full = || number - header.drained.load(Acquire) > pages;
         if number.is_multiple_of(pages.div_ceil(4)) || is_full() {
             store.header.doorbell.fetch_add(1, Release);
             sys::wake(&store.header.doorbell);
         }
         while is_full() {
             if store.recorder_is_gone() || pages == 1 {
-                session.on.fetch_and(pages == 1, Relaxed);
+                session().instances().filter(|_| pages > 1).for_each(|(_, instance)| instance.switch.set(false));
                 return None;
             }
             sys::sleep(100);

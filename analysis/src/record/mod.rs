@@ -40,7 +40,7 @@ pub struct Recorded {
 
 /// A ring, and how far it has been read.
 struct Drained {
-    id: u64,
+    chunk: Chunk,
     ring: Ring,
     page: u64,
     word: usize,
@@ -57,7 +57,7 @@ pub struct Recorder {
     output: Output,
     last_chunk: u64,
     rings: Vec<Drained>,
-    /// Each chunk of counts, and where its copy is.
+    /// Each chunk that changes in place, and where its copy is.
     counters: Vec<(Chunk, u64)>,
     counts_saved: Instant,
     words: Vec<u64>,
@@ -125,7 +125,8 @@ impl Recorder {
         for drained in &self.rings {
             let dropped = drained.ring.header().dropped.load(Relaxed) + drained.discarded;
             lost += dropped;
-            if dropped > 0 && (drained.saved == 0 || !self.output.add_last(drained.id, Tag::Dropped.word(dropped))) {
+            if dropped > 0 && (drained.saved == 0 || !self.output.add_last(&drained.chunk, Tag::Dropped.word(dropped)))
+            {
                 unplaced += dropped;
             }
         }
@@ -138,15 +139,18 @@ impl Recorder {
         for chunk in linked_chunks(&self.memory, last, self.last_chunk)? {
             if chunk.kind == kind::RING {
                 let ring = Ring::map(&self.memory, &chunk, true)?.ok_or(Error::Damaged(chunk.id))?;
-                self.rings.push(Drained { id: chunk.id, ring, page: 1, word: 1, saved: 0, discarded: 0 });
+                self.rings.push(Drained { chunk, ring, page: 1, word: 1, saved: 0, discarded: 0 });
             } else {
                 let mut body = read_body(&self.memory, chunk.id, &chunk)?;
                 if chunk.kind == kind::MODULE {
                     let path = body.split_off(size_of::<Module>().min(body.len()));
                     body.extend((self.module_path)(&path));
                 }
-                let copy = self.output.add(chunk.kind, chunk.id, &body);
-                self.counters.extend(copy.filter(|_| chunk.kind == kind::COUNTERS).map(|copy| (chunk, copy)));
+                let copy = self.output.add(&chunk, &body);
+                self.counters.extend(
+                    copy.filter(|_| matches!(chunk.kind, kind::COUNTERS | kind::DEEPEST_STACK))
+                        .map(|copy| (chunk, copy)),
+                );
             }
         }
         self.last_chunk = last;
@@ -178,7 +182,7 @@ impl Drained {
                 (self.page, self.word) = (self.page + 1, 1);
             }
             if words.len() >= CHUNK_WORDS || is_last && !words.is_empty() {
-                let saved = output.add_words(self.id, words, events);
+                let saved = output.add_words(&self.chunk, words, events);
                 self.saved += saved;
                 self.discarded += std::mem::take(&mut events) - saved;
                 words.clear();

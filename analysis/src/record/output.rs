@@ -75,12 +75,13 @@ impl Output {
     }
 
     /// Appends a chunk and returns its offset, unless the recording has stopped or does so now.
-    pub fn add(&mut self, kind: u32, id: u64, body: &[u8]) -> Option<u64> {
-        (self.admit(body.len()) == body.len() && self.stopped.is_none()).then(|| self.append(kind, id, body))?
+    pub fn add(&mut self, chunk: &Chunk, body: &[u8]) -> Option<u64> {
+        (self.admit(body.len()) == body.len() && self.stopped.is_none())
+            .then(|| self.append(chunk.kind, chunk, body))?
     }
 
     /// Appends as many whole items of a ring's `words` as there is room for. Returns how many of its `events` that is.
-    pub fn add_words(&mut self, ring: u64, words: &[u64], events: u64) -> u64 {
+    pub fn add_words(&mut self, ring: &Chunk, words: &[u64], events: u64) -> u64 {
         let room = self.admit(size_of_val(words)) / 8;
         let (len, events) = if room == words.len() { (room, events) } else { whole_items(&words[..room]) };
         if len > 0 && self.append(kind::WORDS, ring, words[..len].as_bytes()).is_some() { events } else { 0 }
@@ -100,7 +101,7 @@ impl Output {
     }
 
     /// Appends a ring's last word, even if the recording has stopped.
-    pub fn add_last(&mut self, ring: u64, word: u64) -> bool {
+    pub fn add_last(&mut self, ring: &Chunk, word: u64) -> bool {
         self.end + CHUNK_SIZE + 8 <= self.size_limit
             && self.chunks < MAX_CHUNKS
             && self.append(kind::WORDS, ring, word.as_bytes()).is_some()
@@ -113,8 +114,9 @@ impl Output {
         (all > 0).then(|| free.saturating_sub(KEPT_FREE.min(all / 20)))
     }
 
-    fn append(&mut self, kind: u32, id: u64, body: &[u8]) -> Option<u64> {
-        let (chunk, offset) = (Chunk { kind, id, size: body.len() as u64, ..Chunk::default() }, self.end);
+    /// The new chunk has the ID and the instance of `like`.
+    fn append(&mut self, kind: u32, like: &Chunk, body: &[u8]) -> Option<u64> {
+        let (chunk, offset) = (Chunk { kind, size: body.len() as u64, previous: 0, ..*like }, self.end);
         let size = (CHUNK_SIZE + chunk.size).next_multiple_of(CHUNK_ALIGN);
         let padding = &[0; CHUNK_ALIGN as usize][..(size - CHUNK_SIZE - chunk.size) as usize];
         let (mut parts, mut at) = (&mut [chunk.as_bytes(), body, padding].map(IoSlice::new)[..], offset);
@@ -147,6 +149,7 @@ impl Output {
         let copy = |field: &AtomicU64| AtomicU64::new(field.load(Relaxed));
         let mut header = Header {
             machine: rings.machine.load(Relaxed).into(),
+            clock: rings.clock.load(Relaxed).into(),
             start_ticks: copy(&rings.start_ticks),
             start_ns: copy(&rings.start_ns),
             tick_length: copy(&rings.tick_length),

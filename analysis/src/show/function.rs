@@ -1,5 +1,6 @@
 //! The layout of the `function` tracer.
 
+use super::Timestamp;
 use crate::decode::{Event, Task, What};
 use crate::image::Caller;
 use crate::{Summary, Trace};
@@ -14,8 +15,14 @@ pub fn header(text: &mut String, summary: &Summary) {
 
 pub fn line(text: &mut String, trace: &Trace, task: &Task, event: &Event) {
     let mut start = || {
-        let (name, us) = (super::thread_name(task), trace.time(event.ticks).saturating_add(500) / 1000);
-        write!(text, "{name:>16}-{:<7} [{:07}]  {:5}.{:06}: ", task.pid, task.tid, us / 1_000_000, us % 1_000_000)
+        write!(
+            text,
+            "{:>16}-{:<7} [{:07}]  {}: ",
+            super::thread_name(task),
+            task.pid,
+            task.tid,
+            Timestamp(trace, event.ticks)
+        )
     };
     // Writing to a string cannot fail.
     let _ = match event.what {

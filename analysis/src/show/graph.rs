@@ -1,14 +1,24 @@
 //! The layout of the `function_graph` tracer.
 
+use super::Timestamp;
 use crate::Trace;
-use crate::decode::{Event, What};
+use crate::decode::{Event, Task, What};
 use crate::nesting::{Call, Place, Visitor};
+use elftrace_format::filter::{Setting, Settings};
 use std::fmt::Write;
 
-pub const HEADER: &str = "\
-#     TID    DURATION                  FUNCTION CALLS
-#      |      |   |                     |   |   |   |
-";
+pub fn header(text: &mut String, options: &Settings) {
+    let columns = [
+        (Setting::FuncgraphAbstime, ["     TIME      ", "      |        "]),
+        (Setting::FuncgraphCpu, ["     TID  ", "      |   "]),
+        (Setting::FuncgraphProc, ["  TASK/PID       ", "   |    |        "]),
+        (Setting::FuncgraphDuration, ["  DURATION   ", "   |   |      "]),
+    ];
+    for (line, last) in ["FUNCTION CALLS", "|   |   |   |"].into_iter().enumerate() {
+        let shown: String = columns.iter().filter(|(option, _)| options.has(*option)).map(|(_, it)| it[line]).collect();
+        let _ = writeln!(text, "#{shown}{:15}{last}", "");
+    }
+}
 
 /// The marks of a call whose entry was printed: as `name() {`, or with its exit as `name();`.
 const OPENED: u8 = 1;
@@ -18,7 +28,8 @@ const FOLDED: u8 = 2;
 pub struct Lines<'a> {
     pub text: &'a mut String,
     pub trace: &'a Trace,
-    pub tid: u32,
+    pub options: &'a Settings,
+    pub task: &'a Task,
     pub shown: bool,
     pub event: &'a Event,
     /// The thread's next event, if this one is an entry.
@@ -27,10 +38,22 @@ pub struct Lines<'a> {
 
 impl Lines<'_> {
     fn line(&mut self, depth: usize, ticks: Option<u64>, parts: &[&str]) {
-        let _ = write!(self.text, " {:7}) ", self.tid);
-        duration(self.text, ticks.map(|ticks| self.trace.duration(ticks)));
-        self.text.push('|');
-        self.text.extend(std::iter::repeat_n("  ", depth + 1).chain(parts.iter().copied()));
+        let has = |option| self.options.has(option);
+        if has(Setting::FuncgraphAbstime) {
+            let _ = write!(self.text, "{} |  ", Timestamp(self.trace, self.event.ticks));
+        }
+        if has(Setting::FuncgraphCpu) {
+            let _ = write!(self.text, " {:7}) ", self.task.tid);
+        }
+        if has(Setting::FuncgraphProc) {
+            let _ = write!(self.text, "{:^14} | ", format!("{:.7}-{}", super::thread_name(self.task), self.task.pid));
+        }
+        if has(Setting::FuncgraphDuration) {
+            let ns = ticks.filter(|_| self.trace.has_time()).map(|ticks| self.trace.duration(ticks));
+            duration(self.text, ns, has(Setting::FuncgraphOverhead));
+            self.text.push_str("|  ");
+        }
+        self.text.extend(std::iter::repeat_n("  ", depth).chain(parts.iter().copied()));
         self.text.push('\n');
     }
 
@@ -66,22 +89,23 @@ impl Visitor for Lines<'_> {
 
     fn exit(&mut self, place: Place, call: &Call) {
         let ticks = call.start.map(|start| place.ticks.saturating_sub(start));
+        let needs_name = call.resumed || self.options.has(Setting::FuncgraphTail);
         match call.mark {
             _ if !self.shown => {}
             FOLDED => {}
-            OPENED if !call.resumed && (ticks.is_some() || call.entry_only) => self.line(place.depth, ticks, &["}"]),
+            OPENED if !needs_name && (ticks.is_some() || call.entry_only) => self.line(place.depth, ticks, &["}"]),
             _ => self.line(place.depth, ticks, &["} /* ", self.trace.symbols.name(call.function), " */"]),
         }
     }
 }
 
 /// The duration column: a mark, a space, and microseconds in at most seven digits unless they need more.
-fn duration(text: &mut String, ns: Option<u64>) {
+fn duration(text: &mut String, ns: Option<u64>, is_marked: bool) {
     const WIDTH: usize = 14;
     const MARKS: [char; 7] = [' ', '+', '!', '#', '*', '@', '$'];
     let start = text.len();
     if let Some(ns) = ns {
-        let mark = MARKS[(4..10).take_while(|&power| ns > 10u64.pow(power)).count()];
+        let mark = MARKS[(4..10).take_while(|&power| is_marked && ns > 10u64.pow(power)).count()];
         let (whole, decimals) = (ns / 1000, 7u32.saturating_sub((ns / 1000).max(1).ilog10() + 1).min(3));
         let _ = match decimals {
             0 => write!(text, "{mark} {whole} us "),
@@ -109,7 +133,7 @@ mod tests {
         ];
         for (ns, expected) in rows {
             let mut text = String::new();
-            super::duration(&mut text, ns);
+            super::duration(&mut text, ns, true);
             assert_eq!(text, expected);
         }
     }

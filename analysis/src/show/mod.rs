@@ -8,15 +8,39 @@ use crate::merge::Merged;
 use crate::nesting::Nesting;
 use crate::report::Time;
 use crate::{Error, Report, Summary, Trace};
-use elftrace_format::filter::{Text, Tracer};
+use elftrace_format::filter::{Setting, Text, Tracer};
+use std::fmt;
 use std::io::Write;
 
 /// Text is handed on in pieces of about this size.
 const FLUSH_AT: usize = 64 << 10;
 
-/// Writes all events, or the `last` few and then each thread's open calls.
-pub fn show(trace: &Trace, last: Option<u64>, out: &mut dyn Write) -> Result<(), Error> {
-    let tracer = trace.tracer();
+/// How to show a trace.
+#[derive(Clone, Default)]
+pub struct Display {
+    /// Only this many events from the end, and then each thread's open calls.
+    pub last: Option<u64>,
+    /// `funcgraph-` options, in the place of those that the trace holds.
+    pub options: Vec<(Setting, bool)>,
+}
+
+/// Seconds and rounded microseconds, or the count of the `counter` clock.
+struct Timestamp<'a>(&'a Trace, u64);
+
+impl fmt::Display for Timestamp<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let us = self.0.time(self.1).saturating_add(500) / 1000;
+        if self.0.has_time() {
+            write!(out, "{:5}.{:06}", us / 1_000_000, us % 1_000_000)
+        } else {
+            write!(out, "{:12}", self.1)
+        }
+    }
+}
+
+pub fn show(trace: &Trace, display: &Display, out: &mut dyn Write) -> Result<(), Error> {
+    let (tracer, last, mut options) = (trace.tracer(), display.last, trace.settings());
+    display.options.iter().for_each(|&(option, on)| options.set(option, on.into()));
     let mut text = format!("# tracer: {}\n#\n", tracer.name());
     if tracer == Tracer::Profile {
         return write!(out, "{text}{}", Report::of(trace)?).map_err(Error::Output);
@@ -26,7 +50,7 @@ pub fn show(trace: &Trace, last: Option<u64>, out: &mut dyn Write) -> Result<(),
     let summary = (!is_graph || last.is_some()).then(|| Summary::of(trace)).transpose()?;
     match &summary {
         Some(summary) if !is_graph => function::header(&mut text, summary),
-        _ => text.push_str(graph::HEADER),
+        _ => graph::header(&mut text, &options),
     }
 
     let mut hidden = summary.as_ref().zip(last).map_or(0, |(summary, last)| summary.events.saturating_sub(last));
@@ -41,7 +65,8 @@ pub fn show(trace: &Trace, last: Option<u64>, out: &mut dyn Write) -> Result<(),
             }
         } else {
             let following = matches!(event.what, What::Entry { .. }).then(|| merged.following(event.task)).flatten();
-            let mut lines = graph::Lines { text: &mut text, trace, tid: task.tid, shown, event: &event, following };
+            let mut lines =
+                graph::Lines { text: &mut text, trace, options: &options, task, shown, event: &event, following };
             let place = nesting.apply(&event, &merged.tasks, &mut lines);
             lines.other(place);
         }

@@ -14,10 +14,16 @@ pub enum Routine {
     Call,
     /// Entry and exit.
     Graph,
-    /// Asks [`crate::graph::route`] every time.
+    /// Calls [`crate::general::enter`] while the top instance's switch is on.
     General,
-    /// Asks it only inside a function of `set_graph_function`.
+    /// Calls it only inside a function of `set_graph_function`.
     InScope,
+    /// Calls it whatever the switch says.
+    Always,
+}
+
+impl Routine {
+    pub const COUNT: usize = Self::Always as usize + 1;
 }
 
 /// The thread block does not hold the thread ID where any known libc has it.

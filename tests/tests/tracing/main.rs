@@ -1,9 +1,16 @@
 //! Traces real programs and reads the traces back. The untraced run is the oracle.
 
 mod api;
+mod attach;
 mod cases;
+mod commands;
+mod ctl;
 mod damage;
+mod dumps;
 mod filter;
+mod follow;
+mod instances;
+mod kills;
 mod languages;
 mod layouts;
 mod limits;
@@ -11,8 +18,15 @@ mod matrix;
 mod processes;
 mod reading;
 mod record;
+mod reference;
 mod rings;
+mod selftest;
+mod settings;
+mod snapshots;
+mod sources;
+mod stack_traces;
 mod stacks;
+mod static_mode;
 
 use std::collections::BTreeMap;
 use std::ops::Deref;

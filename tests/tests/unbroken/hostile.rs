@@ -23,7 +23,6 @@ fn a_policy_or_a_limit_from_the_start() {
         ("./under mdwe", "running untraced"),
         ("./under no-execute", "running untraced"),
         ("./under no-write", "running untraced"),
-        ("./under no-rdtsc", "running untraced"),
         ("prlimit --fsize=0", "File too large"),
         ("prlimit --fsize=1000000", "File too large"),
         ("prlimit --as=40000000", "Cannot allocate memory"),
@@ -36,6 +35,13 @@ fn a_policy_or_a_limit_from_the_start() {
     check_rows(&rows, |(wrapper, words)| {
         assert_ran_and_said(&pair.traced(ALONE, &format!("{wrapper} bin/program")), words);
     });
+}
+
+#[test]
+fn a_forbidden_cycle_counter_gives_way_to_the_monotonic_clock() {
+    let pair = build();
+    pair.assert_unchanged(ALONE, "./under no-rdtsc bin/program", 0);
+    pair.assert_calls("leaf=10000");
 }
 
 #[test]

@@ -1,16 +1,20 @@
 //! Joins the assembly files to the Rust: the layouts that they use, and the symbols that they define.
 
-use super::{Edit, PAGE};
+use super::PAGE;
 use crate::arch::Routine;
-use crate::graph::{self, Scope};
+use crate::fast::Fast;
+use crate::general;
+use crate::instance::Instance;
+use crate::scope::Scope;
 use crate::session::{self, Session};
 use crate::sites::{self, Site};
 use crate::sys;
-use crate::thread::{self, Fast, Globals, Thread};
-use crate::thunks::{self, Frames, Link};
+use crate::thread::{self, Globals, Thread};
+use crate::thunks::{self, Exit, Frames, Link, Pool};
 use core::arch::global_asm;
 use core::mem::offset_of;
 use core::ops::Range;
+use elftrace_format::control::Edit;
 use elftrace_format::descriptor::{self, Descriptor};
 use elftrace_format::ring::{self, Action, Tag};
 use linux_raw_sys::general::{
@@ -34,12 +38,15 @@ macro_rules! assemble {
 }
 
 assemble! {
-    ["events.s", "thunks.s", "editor.s"]
+    ["events.s", "thunks.s", "editor.s", "control.s"]
+    serve = sym crate::control::serve,
+    mailbox = sym crate::control::MAILBOX,
     globals = sym thread::GLOBALS,
     TID_OFFSET = const offset_of!(Globals, tid_offset),
-    TABLE = const Globals::TABLE,
+    RINGS = const Globals::RINGS,
+    COUNTERS = const Globals::COUNTERS,
     session = sym session::SESSION,
-    ON = const offset_of!(Session, on),
+    ON = const offset_of!(Session, instances) + offset_of!(Instance, switch),
     TID_MASK = const thread::TID_MASK,
     HEAD = const offset_of!(Thread, fast) + offset_of!(Fast, head),
     STACK_BASE = const offset_of!(Thread, fast) + offset_of!(Fast, stack_base),
@@ -50,8 +57,10 @@ assemble! {
     SCOPE_LEN = const offset_of!(Thread, scope) + offset_of!(Scope, len),
     record_slowly = sym thread::record_slowly,
     count_slowly = sym thread::count_slowly,
-    route = sym graph::route,
-    leave = sym graph::leave,
+    enter = sym general::enter,
+    leave = sym general::leave,
+    GENERAL = const Exit::GENERAL,
+    THUNK_RETURN = const super::code::THUNK_RETURN,
     sites = sym sites::SITES,
     SITE_SIZE_LOG = const size_of::<Site>().ilog2(),
     SITE_BODY = const offset_of!(Site, body),
@@ -81,7 +90,7 @@ assemble! {
     EDIT_BYTES = const offset_of!(Edit, bytes),
     DESCRIPTOR_MAGIC = const u64::from_ne_bytes(descriptor::MAGIC),
     DESCRIPTOR_VERSION = const descriptor::VERSION,
-    DESCRIPTOR_SIZE = const size_of::<Descriptor>(),
+    DESCRIPTOR_CONTROL = const offset_of!(Descriptor, control),
 }
 
 #[cfg(not(any(linked, test)))]
@@ -99,6 +108,7 @@ assemble! {
     tracing_on = sym crate::api::tracing_on,
     tracing_off = sym crate::api::tracing_off,
     tracing_is_on = sym crate::api::tracing_is_on,
+    snapshot = sym crate::api::snapshot,
     marker = sym crate::api::marker,
     IS_LINKED = const cfg!(linked) as u8,
 }
@@ -117,6 +127,7 @@ unsafe extern "C" {
     static elftrace_graph_entry: u8;
     static elftrace_general_entry: u8;
     static elftrace_in_scope_entry: u8;
+    static elftrace_always_entry: u8;
     static elftrace_graph_exit: u8;
     static elftrace_general_exit: u8;
     fn elftrace_edit_code(
@@ -149,12 +160,13 @@ pub fn routine(routine: Routine) -> usize {
         Routine::Graph => &raw const elftrace_graph_entry,
         Routine::General => &raw const elftrace_general_entry,
         Routine::InScope => &raw const elftrace_in_scope_entry,
+        Routine::Always => &raw const elftrace_always_entry,
     }) as usize
 }
 
-/// Where thunks go after their call. Under limits, that tells [`graph::leave`].
-pub fn exit_routine(limited: bool) -> usize {
-    (if limited { &raw const elftrace_general_exit } else { &raw const elftrace_graph_exit }) as usize
+/// Where thunks go after their call.
+pub fn exit_routine(pool: Pool) -> usize {
+    (if pool == Pool::Fast { &raw const elftrace_graph_exit } else { &raw const elftrace_general_exit }) as usize
 }
 
 /// The page that [`edit_code`] runs in.
@@ -168,7 +180,8 @@ pub fn editor_page() -> usize {
 /// No other thread or signal handler runs in `pages`, which do not include [`editor_page`].
 pub unsafe fn edit_code(pages: Range<usize>, protection: u32, edits: &[Edit]) -> sys::Result<()> {
     // Where about every page is going to be copied, one call does that faster than a fault for each.
-    let is_dense = edits.iter().filter(|edit| pages.contains(&edit.address)).count() > 2 * pages.len() / PAGE;
+    let is_dense =
+        edits.iter().filter(|edit| pages.contains(&(edit.address as usize))).count() > 2 * pages.len() / PAGE;
     let (advice, edits) = (if is_dense { MADV_POPULATE_WRITE } else { MADV_NORMAL }, edits.as_ptr_range());
     // SAFETY: the caller's promise.
     sys::check(unsafe { elftrace_edit_code(pages.start, pages.len(), protection, edits.start, edits.end, advice) })
@@ -179,5 +192,7 @@ pub unsafe fn edit_code(pages: Range<usize>, protection: u32, edits: &[Edit]) ->
 pub fn try_edit_spare_page() -> sys::Result<()> {
     let page = editor_page() + PAGE;
     // SAFETY: the page holds no code.
-    unsafe { edit_code(page..page + PAGE, PROT_READ | PROT_EXEC, &[Edit { address: page, len: 1, bytes: [0; 7] }]) }
+    unsafe {
+        edit_code(page..page + PAGE, PROT_READ | PROT_EXEC, &[Edit { address: page as u64, len: 1, ..Edit::default() }])
+    }
 }

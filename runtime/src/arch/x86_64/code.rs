@@ -6,11 +6,12 @@ use crate::arch::Routine;
 use crate::sys;
 use crate::thunks::{self, Link};
 use core::mem::offset_of;
+use elftrace_format::control::Edit;
 use elftrace_format::sites::Patch;
 
 pub const THUNK_SIZE: usize = 32;
 /// Where in a thunk its call returns to.
-const THUNK_RETURN: usize = 6;
+pub const THUNK_RETURN: usize = 6;
 /// The address in a thunk that stands for its second frame. No code is there.
 pub const SECOND_FRAME: usize = 30;
 /// Ends each thunk, so that a runtime also knows those of the other modules' runtimes.
@@ -69,16 +70,19 @@ pub fn thunk(address: usize, exit_routine: usize) -> [u8; THUNK_SIZE] {
     code().unwrap().put(&THUNK_SIGNATURE).bytes
 }
 
-/// Whether a function that has this return address was reached by a tail call from a traced one.
+/// The link of the thunk whose call returns to `address`. A function that has such a return address was reached by a
+/// tail call from a traced one.
 ///
 /// # Safety
 /// `address` is in readable code.
-pub unsafe fn is_thunk_return(address: usize) -> bool {
-    address % THUNK_SIZE == THUNK_RETURN && {
-        // SAFETY: an aligned block lies in the same page as the address.
-        let code = unsafe { &*((address - THUNK_RETURN) as *const [u8; THUNK_SIZE]) };
-        code.starts_with(&[0xff, 0x15]) && code.ends_with(&THUNK_SIGNATURE)
-    }
+#[inline]
+pub unsafe fn link_of_thunk_return(address: usize) -> Option<*const Link> {
+    // SAFETY: an aligned block lies in the same page as the address.
+    let code = (address % THUNK_SIZE == THUNK_RETURN)
+        .then(|| unsafe { &*((address - THUNK_RETURN) as *const [u8; THUNK_SIZE]) })?;
+    let body = address.wrapping_add_signed(i32::from_le_bytes([code[2], code[3], code[4], code[5]]) as isize);
+    (code.starts_with(&[0xff, 0x15]) && code.ends_with(&THUNK_SIGNATURE))
+        .then(|| (body - offset_of!(Link, body)) as *const Link)
 }
 
 /// Whether someone else has put a breakpoint or a jump at the start of `code`.
@@ -86,35 +90,28 @@ pub fn looks_patched(code: &[u8]) -> bool {
     matches!(code.first(), Some(&(INT3 | JMP)))
 }
 
-/// Bytes to write over the program's code. `editor.s` reads these.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Edit {
-    pub address: usize,
-    pub(super) len: u8,
-    pub(super) bytes: [u8; 7],
+fn edit(code: Code) -> Edit {
+    let bytes = core::array::from_fn(|index| if index < code.len { code.bytes[index] } else { 0 });
+    Edit { address: code.address as u64, len: code.len as u8, flags: 0, bytes }
 }
 
-impl Edit {
-    fn new(code: Code) -> Self {
-        Self { address: code.address, len: code.len as u8, bytes: core::array::from_fn(|index| code.bytes[index]) }
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes[..self.len.into()]
-    }
+/// The bytes that [`jump`] writes at the site, and in the padding.
+pub fn jump_sizes(patch: &Patch) -> (usize, Option<usize>) {
+    if patch.hop != 0 { (2, Some(JUMP_SIZE)) } else { (JUMP_SIZE + usize::from(patch.flags & Patch::CALL != 0), None) }
 }
 
-/// The edits that send the site at `at` to `stub`, in the order to make them.
-pub fn jump(at: usize, patch: &Patch, stub: usize) -> Option<[Option<Edit>; 2]> {
-    let far = |opcode: &[u8]| Code::at(at.wrapping_add_signed(patch.hop_distance())).to(opcode, stub).map(Edit::new);
+/// The edits that send the site at `at` to the stub with that number: the one in the padding, and the one at the site.
+#[inline]
+pub fn jump(at: usize, patch: &Patch, stub: u32) -> Option<[Option<Edit>; 2]> {
+    let stub = assembly::stub_areas()[0] + stub.saturating_sub(1) as usize * STUB_ALIGN;
+    let far = |opcode: &[u8]| Code::at(at.wrapping_add_signed(patch.hop_distance())).to(opcode, stub).map(edit);
     match (patch.flags & Patch::CALL != 0, patch.hop, patch.len) {
         // The prefix does nothing, and keeps the return address where it was.
-        (true, 0, 6) => Some([Some(far(&[ADDR32, CALL])?), None]),
-        (false, 0, 5..) => Some([Some(far(&[JMP])?), None]),
+        (true, 0, 6) => Some([None, Some(far(&[ADDR32, CALL])?)]),
+        (false, 0, 5..) => Some([None, Some(far(&[JMP])?)]),
         (false, 1.., 2..) => {
             let short = Code::at(at).put(&[JMP_SHORT, i8::try_from(patch.hop_distance() - 2).ok()? as u8]);
-            Some([Some(far(&[JMP])?), Some(Edit::new(short))])
+            Some([Some(far(&[JMP])?), Some(edit(short))])
         }
         _ => None,
     }
@@ -123,25 +120,59 @@ pub fn jump(at: usize, patch: &Patch, stub: usize) -> Option<[Option<Edit>; 2]> 
 /// A part of the runtime's `.bss` that is being filled with code.
 struct Area {
     start: usize,
-    used: usize,
     size: usize,
+    used: usize,
+    /// This much is executable. What is added to its last page goes to a copy, which then takes the page's place.
+    sealed: usize,
+    copy: Option<usize>,
 }
 
 impl Area {
     /// Adds the code that `make` gives for the next multiple of `align`, and returns its address.
     fn add(&mut self, align: usize, make: impl FnOnce(Code) -> Option<Code>) -> Option<usize> {
         const BATCH: usize = 16 * PAGE;
-        let offset = self.used.next_multiple_of(align);
+        let mut offset = self.used.next_multiple_of(align);
+        if offset < self.sealed && offset + size_of::<[u8; 32]>() > self.sealed {
+            offset = self.sealed;
+        }
         let code = make(Code::at(self.start + offset)).filter(|code| offset + code.bytes.len() <= self.size)?;
         if offset.is_multiple_of(BATCH) && offset > 0 {
             let _ = sys::populate(code.address, BATCH);
         }
-        // SAFETY: within the area, which is writable until it is sealed.
-        unsafe { (code.address as *mut [u8; 32]).write(code.bytes) };
+        let place = if offset < self.sealed { self.last_page_copy()? + offset % PAGE } else { code.address };
+        // SAFETY: within the copy, or within the part of the area that is still writable.
+        unsafe { (place as *mut [u8; 32]).write(code.bytes) };
         self.used = offset + code.len;
         Some(code.address)
     }
+
+    fn last_page_copy(&mut self) -> Option<usize> {
+        if self.copy.is_none() {
+            let copy = *self.copy.insert(sys::reserve(PAGE).ok()?);
+            // SAFETY: two pages, one of them new.
+            unsafe { (copy as *mut [u8; PAGE]).copy_from((self.start + self.sealed - PAGE) as _, 1) };
+        }
+        self.copy
+    }
+
+    fn seal(&mut self) -> sys::Result<()> {
+        // SAFETY: all code is written, and the copy has all that the page has, so a thread in it notices nothing.
+        unsafe {
+            if let Some(copy) = self.copy {
+                sys::make_executable(copy, PAGE)?;
+                sys::move_page(copy, self.start + self.sealed - PAGE)?;
+                self.copy = None;
+            }
+            if self.used > self.sealed {
+                sys::make_executable(self.start + self.sealed, self.used - self.sealed)?;
+                self.sealed = self.used.next_multiple_of(PAGE);
+            }
+        }
+        Ok(())
+    }
 }
+
+const STUB_ALIGN: usize = 16;
 
 /// The stubs of all sites, and their copies of moved instructions. The areas differ in what unwinders are told.
 pub struct Stubs {
@@ -154,17 +185,20 @@ pub struct Stubs {
 impl Stubs {
     pub fn new() -> Self {
         let [stubs, framed, other] = assembly::stub_areas();
-        let area = |start, size| Area { start, used: 0, size };
+        let area = |start, size| Area { start, size, used: 0, sealed: 0, copy: None };
         Self { stubs: area(stubs, STUB_BYTES), framed: area(framed, FRAMED_BYTES), other: area(other, OTHER_BYTES) }
     }
 
-    /// Adds the stub of site `number`. Returns its address, and that of the body: `moved`, then the code at `resume`.
-    pub fn add(&mut self, number: u32, routine: Routine, moved: &[u8], resume: usize) -> Option<(usize, usize)> {
+    /// Returns the address of code that runs `moved`, then that at `resume`.
+    pub fn add_body(&mut self, moved: &[u8], resume: usize) -> Option<usize> {
         let area = if moved.starts_with(&FRAME) { &mut self.framed } else { &mut self.other };
-        let body =
-            if moved.is_empty() { resume } else { area.add(FRAMED_SLOT, |code| code.put(moved).to(&[JMP], resume))? };
+        if moved.is_empty() { Some(resume) } else { area.add(FRAMED_SLOT, |code| code.put(moved).to(&[JMP], resume)) }
+    }
+
+    /// Adds a stub for site `number`, and returns the stub's own number, which is never 0.
+    pub fn add(&mut self, number: u32, routine: Routine, body: usize) -> Option<u32> {
         let target = assembly::routine(routine);
-        let stub = self.stubs.add(16, |code| match routine {
+        let stub = self.stubs.add(STUB_ALIGN, |code| match routine {
             // movl $number,-16(%rsp); call routine; jmp body
             Routine::Count | Routine::Call => code
                 .put(&[0xc7, 0x44, 0x24, -16i8 as u8])
@@ -174,12 +208,10 @@ impl Stubs {
             // movl $number,-8(%rsp); jmp routine
             _ => code.put(&[0xc7, 0x44, 0x24, -8i8 as u8]).put(&number.to_le_bytes()).to(&[JMP], target),
         })?;
-        Some((stub, body))
+        Some(1 + ((stub - self.stubs.start) / STUB_ALIGN) as u32)
     }
 
-    pub fn seal(&self) -> sys::Result<()> {
-        let mut used = [&self.stubs, &self.framed, &self.other].into_iter().filter(|area| area.used > 0);
-        // SAFETY: all stubs are written.
-        used.try_for_each(|area| unsafe { sys::make_executable(area.start, area.used) })
+    pub fn seal(&mut self) -> sys::Result<()> {
+        [&mut self.stubs, &mut self.framed, &mut self.other].into_iter().try_for_each(Area::seal)
     }
 }

@@ -45,4 +45,5 @@ END elftrace_edit_code
 .hidden elftrace_descriptor
 elftrace_descriptor:
     .quad {DESCRIPTOR_MAGIC}, {DESCRIPTOR_VERSION}
-    .skip {DESCRIPTOR_SIZE} - 16
+    .skip {DESCRIPTOR_CONTROL} - 16
+    .long elftrace_control - elftrace_descriptor, {mailbox} - elftrace_descriptor

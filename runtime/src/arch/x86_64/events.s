@@ -24,11 +24,12 @@
     mov -48(%rsp), %rdi
 .endm
 
-# Calls `function(%esi, stack, return address)`, where the traced call has its return address at `above(%rsp)`.
+# Calls `function(%esi, stack, return address, %rbp)`, where the traced call has its return address at `above(%rsp)`.
 .macro RUST function, above=0
     mov %esi, %edi
     lea \above(%rsp), %rsi
     mov (%rsi), %rdx
+    mov %rbp, %rcx
     lea \function(%rip), %rax
     lea -56(%rsp), %rsp
     .cfi_adjust_cfa_offset 56
@@ -37,21 +38,21 @@
     .cfi_adjust_cfa_offset -56
 .endm
 
-# Goes to `off` if the switch is, using %rax.
-.macro UNLESS_ON off
+# Goes to `other` unless the top instance's switch is simply on, using %rax. There, "below" means that it is off.
+.macro UNLESS_ON other
     mov {session}(%rip), %rax
-    cmpb $0, {ON}(%rax)
-    je \off
+    cmpl $1, {ON}(%rax)
+    jne \other
 .endm
 
 # Puts the thread's state in %rcx, using %rax. `unsure` is for when only Rust can tell which thread this is.
-.macro THREAD unsure, new
+.macro THREAD unsure, new, table={RINGS}
     mov {globals}+{TID_OFFSET}(%rip), %rax
     test %eax, %eax
     jz \unsure
     mov %fs:(%rax), %eax
     and ${TID_MASK}, %eax
-    mov {globals}+{TABLE}(%rip), %rcx
+    mov {globals}+\table(%rip), %rcx
     mov (%rcx,%rax,8), %rcx
     test %rcx, %rcx
     jz \new
@@ -115,7 +116,7 @@
 
 FUNCTION elftrace_graph_entry
     SAVE
-    UNLESS_ON .Lto_body
+    UNLESS_ON .Lask_unless_off
     mov -8(%rsp), %esi
     mov (%rsp), %rax
     mov %eax, %ecx
@@ -131,7 +132,6 @@ FUNCTION elftrace_graph_entry
     jne .Lnext_link
     lea -{THUNK_BYTES}(%rdx,%rcx), %rax
     mov %rax, -56(%rsp)
-.Lwith_thunk:
     RECORD entry
     TO_THUNK
 
@@ -139,12 +139,13 @@ FUNCTION elftrace_graph_entry
     mov {LINK_NEXT}(%rdx,%rcx), %ecx
     test %ecx, %ecx
     jnz .Lcompare
-    # A return address in a thunk means a tail call, whose exit that thunk records.
+    # A return address in a fast thunk means a tail call, whose exit that thunk records.
     sub %rax, %rdx
     cmp ${THUNK_BYTES}, %rdx
     jae .Lask
+    testl ${GENERAL}, {THUNK_BYTES} - {THUNK_RETURN} + {LINK_SITE}(%rax)
+    jnz .Lask
     or ${TAIL_ENTRY}, %esi
-.Lwithout_thunk:
     RECORD lone_entry
 .Lto_body:
     mov -8(%rsp), %eax
@@ -165,29 +166,28 @@ FUNCTION elftrace_graph_entry
     LABEL elftrace_general_entry
     SAVE
 .Lgeneral:
-    UNLESS_ON .Lto_body
-    mov -8(%rsp), %esi
+    UNLESS_ON .Lask_unless_off
+.Lask_unless_off:
+    jb .Lto_body
 .Lask:
-    RUST {route}
+    mov -8(%rsp), %esi
+    RUST {enter}
     mov %rax, -56(%rsp)
-    mov %edx, %esi
     test %rax, %rax
-    jz 1f
-    test %esi, %esi
-    jnz .Lwith_thunk
-    jmp .Lrecorded_entry
-1:  test %esi, %esi
-    jnz .Lwithout_thunk
+    jnz .Lrecorded_entry
     jmp .Lto_body
+
+    LABEL elftrace_always_entry
+    SAVE
+    jmp .Lask
 
     RECORD_RARELY entry
     RECORD_RARELY lone_entry
 END elftrace_graph_entry
 
-# A thunk has pushed the real return address, saved %rsi, and put the event there.
+# A thunk has pushed the real return address, saved %rsi, and put the event there, or else its link's offset.
 FUNCTION elftrace_graph_exit
     SAVE_BUT_RSI
-.Lexit:
     RECORD exit
     RESTORE
     ret
@@ -195,9 +195,6 @@ FUNCTION elftrace_graph_exit
     LABEL elftrace_general_exit
     SAVE_BUT_RSI
     RUST {leave}
-    mov %eax, %esi
-    test %eax, %eax
-    jnz .Lexit
     jmp .Lrecorded_exit
 
     RECORD_RARELY exit
@@ -242,7 +239,7 @@ END elftrace_rebase
 # The `function` tracer. The stub calls this, so the traced call's return address is at 8(%rsp).
 FUNCTION elftrace_call
     SAVE
-    UNLESS_ON 1f
+    UNLESS_ON 5f
     THREAD 4f, 4f
     mov 8(%rsp), %rdx
     mov %edx, %esi
@@ -277,14 +274,19 @@ FUNCTION elftrace_call
     or ${CALL}, %esi
     RUST {record_slowly}, 8
     jmp 1b
+
+5:  jb 1b
+    mov -8(%rsp), %esi
+    RUST {enter}, 8
+    jmp 1b
 END elftrace_call
 
 # The `profile` tracer, also called. One instruction counts, so a signal cannot come between a load and a store.
 FUNCTION elftrace_count
     mov %rax, -16(%rsp)
-    UNLESS_ON 1f
+    UNLESS_ON 3f
     mov %rcx, -24(%rsp)
-    THREAD 2f, 2f
+    THREAD 2f, 2f, {COUNTERS}
     mov -8(%rsp), %eax
     cmp {COUNTED}(%rcx), %eax
     jae 2f
@@ -299,6 +301,14 @@ FUNCTION elftrace_count
     mov %rdi, -48(%rsp)
     mov -8(%rsp), %esi
     RUST {count_slowly}, 8
+    RESTORE
+    ret
+
+3:  jb 1b
+    mov -16(%rsp), %rax
+    SAVE
+    mov -8(%rsp), %esi
+    RUST {enter}, 8
     RESTORE
     ret
 END elftrace_count

@@ -11,9 +11,9 @@ FUNCTION elftrace_constructor
     # Nothing here reads `__mcount_loc`, but gold drops it under --gc-sections unless its bounds are used.
     mov __start___mcount_loc@GOTPCREL(%rip), %rax
     mov __stop___mcount_loc@GOTPCREL(%rip), %rax
-    mov __ehdr_start@GOTPCREL(%rip), %rdi
-    mov __start_elftrace_sites@GOTPCREL(%rip), %rsi
-    mov __stop_elftrace_sites@GOTPCREL(%rip), %rdx
+    mov __ehdr_start@GOTPCREL(%rip), %rdx
+    mov __start_elftrace_sites@GOTPCREL(%rip), %rcx
+    mov __stop_elftrace_sites@GOTPCREL(%rip), %r8
     jmp {from_constructor}
 END elftrace_constructor
 
@@ -28,6 +28,7 @@ END \name
 EXPORT elftrace_tracing_on, {tracing_on}
 EXPORT elftrace_tracing_off, {tracing_off}
 EXPORT elftrace_tracing_is_on, {tracing_is_on}
+EXPORT elftrace_snapshot, {snapshot}
 EXPORT elftrace_marker, {marker}
 
 # Before all of the program's constructors, whose priorities start at 101.

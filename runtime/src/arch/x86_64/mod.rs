@@ -6,9 +6,13 @@
 
 mod assembly;
 mod code;
+pub mod frames;
+pub mod signals;
 
 pub use assembly::{descriptor, edit_code, editor_page, exit_routine, thunks, try_edit_spare_page};
-pub use code::{Edit, JUMP_SIZE, SECOND_FRAME, Stubs, THUNK_SIZE, is_thunk_return, jump, looks_patched, thunk};
+pub use code::{
+    JUMP_SIZE, SECOND_FRAME, Stubs, THUNK_SIZE, jump, jump_sizes, link_of_thunk_return, looks_patched, thunk,
+};
 
 use super::UnknownLibc;
 use crate::sys::{self, syscall};
@@ -43,8 +47,65 @@ pub fn can_read_ticks() -> bool {
 }
 
 pub fn ticks() -> u64 {
-    // SAFETY: tracing starts only if `can_read_ticks`.
+    // SAFETY: it is used only if `can_read_ticks`.
     unsafe { core::arch::x86_64::_rdtsc() }
+}
+
+/// Whether the CPU says that its cycle counter keeps one rate in all power states.
+pub fn has_steady_ticks() -> bool {
+    let ask = core::arch::x86_64::__cpuid;
+    #[allow(unused_unsafe, reason = "safe only since Rust 1.94")]
+    // SAFETY: every x86-64 has the instruction.
+    unsafe {
+        ask(0x8000_0000).eax >= 0x8000_0007 && ask(0x8000_0007).edx & 1 << 8 != 0
+    }
+}
+
+/// What Linux calls the cycle counter among its clock sources, and the function in its vDSO that reads a clock.
+pub const CLOCK_SOURCE: &[u8] = b"tsc";
+pub const VDSO_CLOCK: &[u8] = b"__vdso_clock_gettime";
+
+/// Stores `word` at `place` if a zero is there, in a step that no signal can split.
+///
+/// # Safety
+/// `place` is a word that only this thread writes.
+#[inline]
+pub unsafe fn commit(place: *mut u64, word: u64) -> bool {
+    let found: u64;
+    // SAFETY: the caller's promise.
+    unsafe { asm!("cmpxchg [{}], {}", in(reg) place, in(reg) word, inout("rax") 0u64 => found, options(nostack)) };
+    found == 0
+}
+
+/// The same for two words, which must hold `old`.
+///
+/// # Safety
+/// `place` is two words, aligned as one, that only this thread writes.
+#[inline]
+pub unsafe fn replace_pair(place: *mut usize, old: [usize; 2], new: [usize; 2]) -> bool {
+    let mut found = old;
+    // SAFETY: the caller's promise. `rbx` cannot be an operand, and is put back.
+    unsafe {
+        asm!("xchg rsi, rbx", "cmpxchg16b [rdi]", "mov rbx, rsi", in("rdi") place, inout("rsi") new[0] => _,
+            in("rcx") new[1], inout("rax") found[0], inout("rdx") found[1], options(nostack));
+    }
+    found == old
+}
+
+/// A word of 47 bits that new threads and children take over from their maker, and that Linux programs leave at 0.
+pub fn inherited_word() -> Option<usize> {
+    const ARCH_GET_GS: u32 = 0x1004;
+    let mut word = 0usize;
+    // SAFETY: the kernel fills in `word`.
+    unsafe { syscall!(__NR_arch_prctl, ARCH_GET_GS, &raw mut word) }.ok().map(|_| word)
+}
+
+/// # Safety
+/// The program does not use it.
+pub unsafe fn set_inherited_word(word: usize) {
+    const ARCH_SET_GS: u32 = 0x1001;
+    // SAFETY: the caller's promise.
+    let _ = unsafe { syscall!(__NR_arch_prctl, ARCH_SET_GS, word) };
 }
 
 /// The lowest and the highest stack bits of some ring words. `N` is a multiple of 8.
@@ -104,7 +165,6 @@ pub fn find_tid_offset(tid: u32) -> Result<Option<usize>, UnknownLibc> {
 }
 
 /// Tells, with no system call, which libc has set up the thread block.
-#[cfg(not(any(linked, test)))]
 pub fn is_musl() -> bool {
     // musl has the thread ID and `errno` there, and glibc 64 random bits.
     // SAFETY: both blocks are longer than that.

@@ -1,0 +1,1 @@
+//! What walking a stack needs to know of the CPU.

@@ -1,0 +1,1 @@
+//! What handling a signal needs to know of the CPU.

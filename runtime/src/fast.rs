@@ -1,0 +1,93 @@
+//! The fast side of a ring: events of one word, appended with no system call.
+//!
+//! The assembly does the same steps for the top instance. A signal handler that writes in between any two of them makes
+//! the commit fail, and the event takes the slow path.
+
+use crate::arch;
+use crate::session::session;
+use crate::writer::Entry;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, compiler_fence};
+use elftrace_format::ring::{self, Action, CALLER_SLOTS, Event, STACK_SLOTS, Tag};
+
+/// What it takes to append an event. All of it is right whenever `head` points at a zero.
+#[repr(C, align(16))]
+pub struct Fast {
+    pub head: AtomicPtr<u64>,
+    /// Follows `head`, so that one instruction can change both.
+    pub stack_base: AtomicUsize,
+    pub ticks_high: AtomicU32,
+    /// The thread's events so far, which is the `counter` clock.
+    pub count: AtomicU64,
+    /// Where `head` points while it is closed.
+    taken: AtomicU64,
+    /// The page's callers, for the `function` tracer.
+    pub callers: [AtomicUsize; CALLER_SLOTS],
+}
+
+impl Fast {
+    /// Sends the next event down the slow path.
+    pub fn close(&self) {
+        self.taken.store(ring::PAD, Relaxed);
+        self.head.store(self.taken.as_ptr(), Relaxed);
+    }
+
+    /// Returns false if the slow path has to do it.
+    #[inline]
+    pub fn append(&self, entry: Entry, stack: usize) -> bool {
+        let Entry::Function { action, site, caller, at } = entry else { return false };
+        let head = self.head.load(Relaxed);
+        compiler_fence(SeqCst);
+        let placed =
+            if action == Action::Call { self.place_caller(head, caller) } else { self.place_stack(head, stack) };
+        let Some((head, slot)) = placed else { return false };
+        let (clock, count) = (&session().trace().clock, self.count.load(Relaxed) + 1);
+        let ticks = at.unwrap_or_else(|| if clock.has_time() { clock.ticks() } else { count });
+        let word = Event { action, site, stack: slot, ticks: ticks as u32 }.word();
+        // SAFETY: `head` is in this thread's page, whose last word is taken, or else is `taken`.
+        let is_committed = ticks >> 32 == self.ticks_high.load(Relaxed).into() && unsafe { arch::commit(head, word) };
+        if is_committed {
+            self.count.store(count, Relaxed);
+            compiler_fence(SeqCst);
+            self.head.store(head.wrapping_add(1), Relaxed);
+        }
+        is_committed
+    }
+
+    /// Moves the stack base if it must. Returns where the event goes, and its stack bits.
+    #[inline]
+    fn place_stack(&self, head: *mut u64, stack: usize) -> Option<(*mut u64, u64)> {
+        let base = self.stack_base.load(Relaxed);
+        if let slot @ ..STACK_SLOTS = stack.wrapping_sub(base) as u64 / 8 {
+            return Some((head, slot));
+        }
+        let (moved, next) = (stack.wrapping_sub(STACK_SLOTS as usize / 2 * 8) & !7, head.wrapping_add(1));
+        let word = Tag::Rebase.word((moved.wrapping_sub(base) as i64 >> 3) as u64);
+        // SAFETY: as in `append`. The head and the base are an aligned pair.
+        let is_moved = unsafe {
+            arch::commit(head, word)
+                && arch::replace_pair(
+                    core::ptr::from_ref(self).cast_mut().cast(),
+                    [head as usize, base],
+                    [next as usize, moved],
+                )
+        };
+        is_moved.then_some((next, STACK_SLOTS / 2))
+    }
+
+    /// Names the caller if the page does not know it. Until the head moves, a signal handler takes the slow path, which
+    /// forgets all callers.
+    #[inline]
+    fn place_caller(&self, head: *mut u64, caller: u64) -> Option<(*mut u64, u64)> {
+        let slot = caller % CALLER_SLOTS as u64;
+        let known = &self.callers[slot as usize];
+        if known.load(Relaxed) == caller as usize {
+            return Some((head, slot));
+        }
+        // SAFETY: as in `append`.
+        unsafe { arch::commit(head, Tag::Caller.word(caller)) }.then(|| {
+            known.store(caller as usize, Relaxed);
+            (head.wrapping_add(1), slot)
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! Brings this module's sites in line with the session's filter: at its start, and after each change.
+
+use crate::arch::{Routine, Stubs};
+use crate::array::Array;
+use crate::launch::Launch;
+use crate::loaded::Loaded;
+use crate::message::{GaveUp, give_up, say};
+use crate::module::{self, Functions, Mappings};
+use crate::patch::{LeftOff, Plan};
+use crate::registry::Numbered;
+use crate::routines::Routines;
+use crate::session::{Session, Trace};
+use crate::sites::Sites;
+use crate::sys::{self, Errno};
+use crate::thunks::{self, Pool};
+use crate::unwinder::Unwinders;
+use crate::{oops, thread};
+use core::mem::MaybeUninit;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+use elftrace_format::control::Edit;
+use elftrace_format::filter::{self, Change, Filter, MAX_INSTANCES, Text};
+use linux_raw_sys::errno::ERANGE;
+
+/// What this module keeps from one time to the next. Only for whoever has [`Session::changing`].
+struct Own {
+    sites: Sites,
+    stubs: Stubs,
+    /// The trace that it is registered in, how much of that trace's rules it has followed, and what those add up to.
+    trace: *const Trace,
+    numbered: Numbered,
+    followed: usize,
+    filter: Filter,
+}
+
+static mut OWN: MaybeUninit<Own> = MaybeUninit::uninit();
+static HAS_OWN: AtomicBool = AtomicBool::new(false);
+
+fn own() -> Option<&'static mut Own> {
+    // SAFETY: it is written before the flag, and the callers in this file have `changing`.
+    HAS_OWN.load(Relaxed).then(|| unsafe { &mut *(&raw mut OWN).cast() })
+}
+
+/// This module's sites, if it has followed a filter.
+pub fn sites() -> Option<&'static Sites> {
+    own().map(|own| &own.sites)
+}
+
+pub fn cannot_patch(path: &[u8], errno: Errno) -> GaveUp {
+    give_up(path, &format_args!("cannot turn sites on: {errno}"))
+}
+
+/// Readies all that the sites need, and returns the edits that are left to make. With no trace, they turn all off.
+pub fn follow(session: &Session, launch: &Launch, mappings: &Mappings, warns: bool) -> Result<Array<Edit>, GaveUp> {
+    let (path, functions) = (mappings.path_at(launch.elf_header), Functions(launch.table));
+    let no_memory = |errno| give_up(path, &errno);
+    let no_trace = |errno| match errno {
+        _ if session.store().recorder_is_gone() => GaveUp,
+        Errno(ERANGE) => give_up(path, &"the process has more functions than a trace can number"),
+        _ => give_up(session.store().path(), &errno),
+    };
+    let trace = session.active_trace();
+    if let Some(trace) = trace.filter(|&trace| own().is_none_or(|own| !core::ptr::eq(own.trace, trace))) {
+        let (count, first_site) = (functions.records().count(), own().map(|own| own.sites.first));
+        let numbered = trace.registry.number(session, launch.table, count as u32, first_site).map_err(no_trace)?;
+        enter(session, launch, trace, numbered, count).map_err(no_memory)?;
+    }
+    let Some(own) = own() else { return Array::new(0).map_err(no_memory) };
+    if let Some(trace) = trace {
+        own.select(session, trace, (launch, mappings), warns).map_err(no_memory)?;
+    }
+    thread::share_tables(session.top());
+    oops::follow(session, launch);
+    let (edits, traced) = own.plan(session, launch, path).map_err(|errno| cannot_patch(path, errno))?;
+    if let Some(trace) = trace {
+        own.numbered.publish(&trace.store, path, traced).map_err(no_trace)?;
+        trace.clock.calibrate_now(trace.store.header);
+    }
+    Ok(edits)
+}
+
+/// Starts afresh in `trace`. The sites keep their numbers and their stubs.
+fn enter(session: &Session, launch: &Launch, trace: &Trace, numbered: Numbered, count: usize) -> sys::Result<()> {
+    let filter = Filter::default();
+    if let Some(own) = own() {
+        (own.trace, own.numbered, own.followed, own.filter) = (trace, numbered, 0, filter);
+        for (index, slot) in (0..count).flat_map(|index| (0..MAX_INSTANCES).map(move |slot| (index, slot))) {
+            own.sites.change(index, slot, Change::Forget)?;
+        }
+        return Ok(());
+    }
+    session.allocations.free_departed(launch.elf_header);
+    let sites = Sites::new(launch.elf_header, numbered.module.first_site, count)?;
+    Unwinders::find(Loaded::at(launch.program_header), &Functions(launch.table)).keep();
+    // SAFETY: nothing reads it before the flag is set.
+    unsafe {
+        (&raw mut OWN).cast::<Own>().write(Own { sites, stubs: Stubs::new(), trace, numbered, followed: 0, filter })
+    };
+    HAS_OWN.store(true, Relaxed);
+    Ok(())
+}
+
+impl Own {
+    fn select(
+        &mut self,
+        session: &Session,
+        trace: &Trace,
+        (launch, mappings): (&Launch, &Mappings),
+        warns: bool,
+    ) -> sys::Result<()> {
+        // SAFETY: the caller has `changing`.
+        let rules = unsafe { &*trace.rules.get() };
+        let (functions, name) = (Functions(launch.table), module::name(mappings.path_at(launch.elf_header)));
+        let (text, mut index, mut result) = (&rules.text[self.followed..], 0, Ok(()));
+        self.followed = rules.text.len();
+        filter::select(
+            (&mut self.filter, text),
+            name,
+            functions.records(),
+            &mut |index, slot, change| result = result.and(self.sites.change(index, slot, change)),
+            &mut |line, pattern, matched| {
+                if !session.matched.add(index, matched) && warns {
+                    let program = Loaded::at(launch.program_header);
+                    functions.warn_unmatched((rules.name, line), pattern, name, mappings, program);
+                }
+                index += 1;
+            },
+        );
+        result
+    }
+
+    /// Returns the edits, and how many sites are then traced.
+    fn plan(&mut self, session: &Session, launch: &Launch, path: &[u8]) -> sys::Result<(Array<Edit>, u32)> {
+        let routines = Routines::of(session);
+        let mut plan = Plan::new(launch.elf_header, &self.sites, &mut self.stubs)?;
+        let (mut traced, mut left_off, mut example, mut has_stubs) = (0, 0, None, false);
+        for (index, (record, entry)) in Functions(launch.table).with_entries().enumerate() {
+            let (routine, is_traced) = routines.choose(&self.sites.all[index], record.header.patch.entry_only());
+            let routine: Option<Routine> = routine.filter(|_| record.is_site());
+            match plan.set(index, entry, &record.header, routine) {
+                Ok(()) => traced += u32::from(is_traced && routine.is_some()),
+                Err(reason) => (left_off, example) = (left_off + 1, example.or(Some((record.name, reason)))),
+            }
+            has_stubs |= routine.is_some();
+        }
+        if let Some((name, reason)) = example {
+            let reason = match reason {
+                LeftOff::Changed => "its code has changed, perhaps by a breakpoint",
+                LeftOff::NoRoom => "there is no room for more stubs; select fewer functions",
+            };
+            say(format_args!("{}: warning: {left_off} left untraced, first {}: {reason}", Text(path), Text(name)));
+        }
+        let edits = plan.seal()?;
+        for pool in [Pool::Fast, Pool::General].into_iter().filter(|&pool| has_stubs && routines.needs(pool)) {
+            thunks::start(pool)?;
+        }
+        Ok((edits, traced))
+    }
+}
