@@ -54,7 +54,7 @@ const WARM_PROLOGUE: usize = 4;
 
 /// `alone FORM OUT FILTER_LINE RUNS` runs a rewritten program as a flight recorder.
 #[rustfmt::skip]
-const CASES: [(&str, Calls, Target, &str); 13] = [
+const CASES: [(&str, Calls, Target, &str); 18] = [
     ("elftrace, off", Calls::Fentry, Target::None, "./$NAME-elftrace $SIZE 1"),
     ("elftrace `profile`", Calls::Fentry, Target::Profile, "alone elftrace $MEMORY/t current_tracer=profile 1"),
     ("elftrace `function`", Calls::Fentry, Target::None, "alone elftrace $MEMORY/t current_tracer=function 1"),
@@ -65,6 +65,11 @@ const CASES: [(&str, Calls, Target, &str); 13] = [
     ("elftrace graph, every page cold, disk", Calls::Fentry, Target::Graph, "alone elftrace t buffer_size_kb=1000000 1"),
     ("elftrace graph, `record` to disk", Calls::Fentry, Target::Graph, "elftrace record -o t -- ./$NAME-elftrace $SIZE 1"),
     ("elftrace graph, outside `set_graph_function`", Calls::Fentry, Target::None, "alone elftrace $MEMORY/t set_graph_function=none 1"),
+    ("elftrace graph, a command on every function", Calls::Fentry, Target::None, "alone elftrace $MEMORY/t '*:traceon' 2"),
+    ("elftrace graph, in an instance", Calls::Fentry, Target::None, "alone elftrace $MEMORY/t $'current_tracer=nop\\n[instance a]\\n!*@plt' 2"),
+    ("elftrace graph, `tracing_thresh = 100`", Calls::Fentry, Target::None, "alone elftrace $MEMORY/t tracing_thresh=100 2"),
+    ("elftrace graph, `trace_clock = mono`", Calls::Fentry, Target::None, "alone elftrace $MEMORY/t trace_clock=mono 2"),
+    ("elftrace graph, `trace_clock = counter`", Calls::Fentry, Target::None, "alone elftrace $MEMORY/t trace_clock=counter 2"),
     ("uftrace `record` to disk", Calls::Fentry, Target::None, "uftrace record --no-libcall --no-event -d t ./$NAME-fentry $SIZE 1"),
     ("uftrace `record -P .` to disk", Calls::PatchedByUftrace, Target::None, UFTRACE_PATCHING),
     ("XRay, FDR mode", Calls::Clang, Target::None, "./$NAME-xray $SIZE 1"),

@@ -60,3 +60,38 @@ impl Commands<'_> {
         self.counts.0[Command::Burst as usize].fetch_update(Relaxed, Relaxed, fire).ok()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use elftrace_format::filter::Change;
+    use std::sync::atomic::AtomicBool;
+
+    /// Only one thread turns the switch off, so it can count how often the others have turned it on.
+    #[test]
+    fn racing_threads_use_one_count_for_each_change_of_the_switch() {
+        const COUNT: u32 = 300;
+        let (counts, mut marks) = (Counts(Default::default()), Marks::default());
+        let (switch, is_done) = (Switch::default(), AtomicBool::new(false));
+        marks.apply(Change::Command(Command::TraceOn, Some(Count::Left(COUNT))));
+        counts.set(Command::TraceOn, Count::Left(COUNT));
+        let (commands, mut changes) = (Commands { marks, counts: &counts }, 0);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    while !is_done.load(Relaxed) {
+                        commands.set_switch(&switch, true);
+                        std::thread::yield_now();
+                    }
+                });
+            }
+            while changes < COUNT / 2 {
+                changes += u32::from(switch.flip(false));
+                std::thread::yield_now();
+            }
+            is_done.store(true, Relaxed);
+        });
+        changes += u32::from(switch.is_on());
+        assert_eq!(counts.left(Command::TraceOn, &switch), Count::Left(COUNT - changes));
+    }
+}

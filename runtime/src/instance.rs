@@ -9,6 +9,7 @@ use elftrace_format::filter::{Setting, Settings, Tracer};
 
 /// `tracing_on`: 0 for off, 1 for on, and 1 + N for on until N more entries are recorded.
 /// The assembly records alone only at 1, so counting those entries costs nothing at other times.
+#[derive(Default)]
 #[repr(transparent)]
 pub struct Switch(AtomicU32);
 
