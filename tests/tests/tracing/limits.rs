@@ -113,3 +113,19 @@ fn a_set_user_id_program_is_never_traced() {
         sample.ok("ELFTRACE_FILTER=filter ./traced && test -e elftrace.data");
     }
 }
+
+#[test]
+fn calls_from_more_places_than_there_are_thunks_lose_only_their_exits() {
+    const PLACES: u64 = 20_000;
+    let sample = Sample::from_command(&format!(
+        r#"{{ echo 'volatile int n; void f(void) {{ n++; }} int main(void) {{'; printf 'f();%.0s' {{1..{PLACES}}}
+             echo 'return n != {PLACES}; }}'; }} > many.c
+           gcc -O0 -fpatchable-function-entry=5 many.c -o plain && elftrace rewrite plain -o traced"#
+    ));
+    for filter in ["f", "f\nmax_graph_depth = 9", "f\n[instance other]\nmain"] {
+        sample.trace_unchanged(ALONE, filter, "");
+        let [events, untimed] = sample.info(["events", "untimed_calls"]);
+        assert_eq!((sample.calls()["f"], events + untimed), (PLACES, 2 * PLACES), "{filter:?}");
+        assert!((PLACES - 16_384..=PLACES - 14_000).contains(&untimed), "{filter:?}: {untimed}");
+    }
+}

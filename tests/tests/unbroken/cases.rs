@@ -22,7 +22,7 @@ const CALLERS: [(&str, &str); 14] = [
 ];
 
 /// Checks each case but those that are `left_out`, whose names end so.
-fn check_all(compiler: &str, most_levels: usize, left_out: &[&str]) {
+fn check_all(compiler: &str, filter: &str, most_levels: usize, left_out: &[&str]) {
     let folder = root().join("../shared/cases");
     let entries = std::fs::read_dir(&folder).expect("../shared/cases");
     let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
@@ -35,6 +35,7 @@ fn check_all(compiler: &str, most_levels: usize, left_out: &[&str]) {
         let directive = |key| source.lines().find_map(|line| line.strip_prefix(key)).unwrap();
         let compiler = if name.ends_with(".c") { compiler.to_owned() } else { compiler.replace("gcc", "g++") };
         let pair = Pair::build(&format!("{compiler} -O2 {} '{}' -o case", directive("// flags:"), path.display()));
+        pair.write("filter", filter);
         pair.assert_unchanged(RECORD, "bin/case", 0);
         pair.assert_calls(directive("// calls:"));
         pair.assert_nesting(CALLERS.iter().find(|row| row.0 == name).map_or("", |row| row.1), most_levels);
@@ -43,16 +44,24 @@ fn check_all(compiler: &str, most_levels: usize, left_out: &[&str]) {
 
 #[test]
 fn with_dynamic_glibc() {
-    check_all("gcc", 20, &[]);
+    check_all("gcc", "", 20, &[]);
+}
+
+#[test]
+fn on_the_general_route() {
+    let filter = "trace_clock = mono\nstack_tracer_enabled = 1\n*:traceon\n\
+                  [instance some]\n*e*\nmax_graph_depth = 5\n*:stacktrace:3\n\
+                  [instance slow]\ntracing_thresh = 50\n[instance counts]\ncurrent_tracer = profile";
+    check_all("gcc", filter, 20, &[]);
 }
 
 #[test]
 fn with_static_glibc() {
-    check_all("gcc -static", 30, &[]);
+    check_all("gcc -static", "", 30, &[]);
 }
 
 #[test]
 fn with_static_musl() {
     // musl has no C++ library, backtrace(), ucontext, IFUNC or closefrom().
-    check_all("musl-gcc -static", 20, &[".cpp", "backtrace.c", "fibers.c", "ifunc.c", "closed_descriptors.c"]);
+    check_all("musl-gcc -static", "", 20, &[".cpp", "backtrace.c", "fibers.c", "ifunc.c", "closed_descriptors.c"]);
 }
