@@ -31,3 +31,15 @@ fn views_match() {
         });
     }
 }
+
+/// `testdata/tracing/v1/tree.gz` is `tree.c` with the runtime that writes those traces.
+#[test]
+fn a_program_with_the_first_runtime_is_still_recorded_and_read() {
+    let sample = crate::Sample::from_command("gzip -dc $S/v1/tree.gz > traced; chmod +x traced; cp traced plain");
+    for way in [crate::ALONE, crate::RECORD] {
+        sample.trace_unchanged(way, "", "");
+        assert_eq!(sample.graph().outline, crate::filter::WHOLE_TREE, "{way}");
+    }
+    assert_eq!(sample.ok("elftrace sites traced | grep -c patchable"), "8\n");
+    sample.ok("elftrace rewrite traced && cmp traced plain");
+}
