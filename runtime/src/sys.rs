@@ -195,6 +195,10 @@ impl File {
         unsafe { syscall!(__NR_mmap, address, PAGE, PROT_NONE, MAP_PRIVATE | MAP_FIXED, self.0, 0) }.map(drop)
     }
 
+    pub fn number(&self) -> i32 {
+        self.0
+    }
+
     pub fn status(&self) -> Result<Status> {
         status_at(self.0, c"", AT_EMPTY_PATH)
     }
