@@ -1,11 +1,12 @@
 //! Makes `record` transparent to signals: those sent to it reach the program, and it ends as the program did.
+//! With no child, they only end the recording.
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, c_int, c_void, siginfo_t};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
 /// `SIGCHLD` only cuts a sleep short.
 const HANDLED: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD];
@@ -82,4 +83,25 @@ pub fn end_like(status: ExitStatus) -> ExitCode {
         }
     }
     ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}
+
+static IS_ASKED_TO_END: AtomicBool = AtomicBool::new(false);
+
+/// From here on, the signals that would end this process are only noted. Under `nohup`, a hangup stays ignored.
+pub fn catch_requests_to_end() {
+    extern "C" fn note(_: c_int) {
+        IS_ASKED_TO_END.store(true, Relaxed);
+    }
+    for signal in [SIGHUP, SIGINT, SIGTERM] {
+        // SAFETY: the handler makes one atomic store.
+        unsafe {
+            if libc::signal(signal, note as *const () as usize) == libc::SIG_IGN && signal == SIGHUP {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+        }
+    }
+}
+
+pub fn is_asked_to_end() -> bool {
+    IS_ASKED_TO_END.load(Relaxed)
 }

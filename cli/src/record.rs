@@ -1,18 +1,21 @@
-//! `record`: checks the filter, runs the program, and says how it went.
+//! `record`: checks the filter, runs the program or attaches to it, and says how it went.
 
 use crate::args::{Scope, parse_size};
+use crate::ctl::lines::{self, Start};
 use crate::failure::{About, Failure, cause, say};
-use crate::{child, elf};
+use crate::{child, ctl, elf};
 use clap::Args;
 use elftrace_analysis::{Recorded, Recorder, Stop, Trace};
-use elftrace_format::filter::{BACK_TO_TOP, Filter, MAX_TEXT};
+use elftrace_control::{Attachment, Controller, Process};
 use elftrace_format::trace::{DEFAULT_PATH, FILTER_VARIABLE, OUT_VARIABLE};
 use elftrace_launcher::{Launch, Options};
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+/// How often `record -p` checks that the process is still there.
+const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 #[derive(Args)]
 pub struct Record {
@@ -36,8 +39,15 @@ pub struct Record {
     /// Run the program itself, never a rewritten copy
     #[arg(long, conflicts_with = "debug_file")]
     pub as_is: bool,
+    /// Record a rewritten program that is running, and leave it as it was
+    #[arg(short, long, conflicts_with_all = ["command", "libraries", "all", "debug_file", "as_is"])]
+    #[arg(value_parser = clap::value_parser!(i32).range(1..))]
+    pub pid: Option<i32>,
+    /// With -p: stop after this long, such as 500ms, 5s or 2m [default: at Ctrl-C]
+    #[arg(long, value_name = "TIME", conflicts_with = "command", value_parser = parse_duration)]
+    pub duration: Option<Duration>,
     /// The program and its arguments
-    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    #[arg(value_name = "PROGRAM", required_unless_present = "pid", trailing_var_arg = true)]
     pub command: Vec<OsString>,
 }
 
@@ -45,15 +55,79 @@ fn parse_glob(text: &str) -> Result<String, &'static str> {
     if text.is_empty() || text.contains('\n') { Err("give one line, such as 'libz.so*'") } else { Ok(text.into()) }
 }
 
+/// A number with no unit is seconds.
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let units = [("us", 1e-6), ("ms", 1e-3), ("", 1.0), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0)];
+    let seconds = units.iter().find(|(name, _)| *name == unit).zip(number.trim().parse::<f64>().ok());
+    let duration = seconds.and_then(|((_, unit), number)| Duration::try_from_secs_f64(number * unit).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("give a time such as 500ms, 5s or 2m")
+}
+
 pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
+    let filter = lines::gather(arguments.filter_file.as_deref(), &arguments.lines, "-F ", Start::Afresh)?;
+    match arguments.pid {
+        Some(pid) => attach(arguments, pid, &filter).map(|()| ExitCode::SUCCESS),
+        None => launch(arguments, &filter),
+    }
+}
+
+fn attach(arguments: &Record, pid: i32, filter: &[u8]) -> Result<(), Failure> {
+    let (output, name) = (&arguments.output, &ctl::name(pid));
+    let mut controller = Process::find(pid).and_then(Controller::new).about(name)?;
+    // Making the recording would replace a trace that the process is writing.
+    if let Some(trace) = controller.describe().about(name)?.live_trace() {
+        return Err(elftrace_control::Error::AlreadyTracing(trace.into())).about(name);
+    }
+    child::catch_requests_to_end();
+    let mut recorder = Recorder::create(output, filter, arguments.size_limit).about(output)?;
+    recorder.module_path = elftrace_launcher::original_path;
+    let (attachment, outcome) =
+        match Attachment::new(&mut controller, &recorder.address(), |role| ctl::helper(pid, role)) {
+            Ok(attached) => attached,
+            Err(error) => {
+                recorder.cancel().about(output)?;
+                return Err(error).about(name);
+            }
+        };
+    ctl::warn(name, &outcome.warnings);
+    let (start, mut stopped) = (Instant::now(), None);
+    let is_over = || child::is_asked_to_end() || arguments.duration.is_some_and(|time| start.elapsed() >= time);
+    let mut looked = start;
+    while stopped.is_none() && !is_over() {
+        stopped = recorder.step().about(output)?;
+        if looked.elapsed() >= LOOK_EVERY {
+            looked = Instant::now();
+            if controller.process().has_ended() {
+                break;
+            }
+        }
+    }
+    let ending = std::thread::spawn(|| attachment.end());
+    while !ending.is_finished() {
+        recorder.step().about(output)?;
+    }
+    let recorded = recorder.finish().about(output)?;
+    recorded.stopped.inspect(|&stop| announce(output, stop));
+    let ended = ending.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    ended.iter().for_each(|warnings| ctl::warn(name, warnings));
+    say(closing_line(output, Trace::open(output).ok().as_ref(), &recorded));
+    ended.map(drop).about(name)
+}
+
+fn announce(output: &Path, stop: Stop) {
+    let hint = if stop == Stop::SizeLimit { "; trace fewer functions, or raise --size-limit" } else { "" };
+    say(format_args!("{}: recording stopped, as {stop}{hint}", output.display()));
+}
+
+fn launch(arguments: &Record, filter: &[u8]) -> Result<ExitCode, Failure> {
     let (output, name) = (&arguments.output, Path::new(&arguments.command[0]));
-    let filter = filter(arguments)?;
     let debug_file = arguments.scope.debug_file.as_deref();
     debug_file.map(elf::regular_file).transpose()?;
     let options =
         Options { all: arguments.scope.all, as_is: arguments.as_is, debug_file, libraries: &arguments.libraries };
     let (launch, mut command) = Launch::prepare(name.as_os_str(), options, |notice| say(cause(&notice))).about(name)?;
-    let mut recorder = Recorder::create(output, &filter, arguments.size_limit).about(output)?;
+    let mut recorder = Recorder::create(output, filter, arguments.size_limit).about(output)?;
     recorder.module_path = elftrace_launcher::original_path;
     // A pattern may be meant for a library that loads later.
     let checks_patterns = !arguments.libraries.is_empty();
@@ -71,10 +145,7 @@ pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
 
     let mut announced = false;
     let mut announce = |stopped: Option<Stop>| {
-        if let Some(stop) = stopped.filter(|_| !std::mem::replace(&mut announced, true)) {
-            let hint = if stop == Stop::SizeLimit { "; trace fewer functions, or raise --size-limit" } else { "" };
-            say(format_args!("{}: recording stopped, as {stop}{hint}", output.display()));
-        }
+        stopped.filter(|_| !std::mem::replace(&mut announced, true)).inspect(|&stop| announce(output, stop));
     };
     let status = loop {
         announce(recorder.step().about(output)?);
@@ -94,26 +165,6 @@ pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
     Ok(child::end_like(status))
 }
 
-/// The file's text, then the lines from the command line, each checked under its own name.
-fn filter(arguments: &Record) -> Result<Vec<u8>, Failure> {
-    let mut text = Vec::new();
-    if let Some(path) = &arguments.filter_file {
-        File::open(path).and_then(|file| file.take(MAX_TEXT as u64 + 1).read_to_end(&mut text)).about(path)?;
-        let has_instances = Filter::read(&text).about(path)?.slots[1..].iter().any(Option::is_some);
-        if text.len() > MAX_TEXT {
-            return Err("too large for a filter").about(path);
-        }
-        text.extend(if has_instances && !arguments.lines.is_empty() { BACK_TO_TOP } else { b"" });
-    }
-    let mut filter = Filter::read(&text).unwrap_or_default();
-    for line in &arguments.lines {
-        filter.follow(line.as_bytes(), &mut |_, _, _| {}).about(format!("-F {line:?}").as_ref())?;
-        text.extend(text.last().filter(|&&last| last != b'\n').map(|_| b'\n'));
-        text.extend(line.bytes());
-    }
-    Ok(text)
-}
-
 fn closing_line(output: &Path, trace: Option<&Trace>, recorded: &Recorded) -> String {
     let modules = trace.into_iter().flat_map(Trace::modules);
     let (traced, sites) =
@@ -123,4 +174,18 @@ fn closing_line(output: &Path, trace: Option<&Trace>, recorded: &Recorded) -> St
         calls => format!("{calls} calls counted"),
     };
     format!("{traced} of {sites} functions traced, {amount}, {} lost; wrote {}", recorded.lost, output.display())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn durations_read_as_people_write_them() {
+        let rows = [("500ms", 500), ("5s", 5000), ("2m", 120_000), ("1.5", 1500), ("1 h", 3_600_000)];
+        for (text, expected) in rows {
+            assert_eq!(super::parse_duration(text).map(|time| time.as_millis()), Ok(expected), "{text}");
+        }
+        for text in ["", "0", "-1s", "5x", "s", "inf", "1e99"] {
+            assert!(super::parse_duration(text).is_err(), "{text}");
+        }
+    }
 }

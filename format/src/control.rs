@@ -12,6 +12,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The most bytes of a path and lines together.
 pub const MAX_TEXT: usize = 256 << 10;
+/// The code that the descriptor names uses the thread's own stack only within this many bytes from its start.
+pub const ENTRY_BYTES: u64 = 128;
 
 /// Values of [`Request::action`].
 pub mod action {
@@ -19,21 +21,26 @@ pub mod action {
     pub const APPLY: u32 = 1;
     /// Starts to trace into the file of rings at the path, by the filter that it holds. Refused while tracing.
     pub const JOIN: u32 = 2;
-    /// Turns all sites off, forgets the filter, and lets go of the trace. If a path is given, only of that trace.
+    /// Turns all sites off, forgets the filter, and lets go of the trace.
     pub const STOP: u32 = 3;
     /// Answers with the state. Each line starts with two bytes to sort by, stably, over all files, and then to drop.
     pub const DESCRIBE: u32 = 4;
+    /// Only answers with the edits that are still to be made.
+    pub const FOLLOW: u32 = 5;
+    /// [`STOP`], if the trace is the recorder's file of rings whose inode is in the place of the lines. Else [`FOLLOW`].
+    pub const LEAVE: u32 = 6;
 }
 
 /// Values of [`Reply::status`].
 pub mod status {
-    /// What the controller puts there. It stays while the call runs.
-    pub const PENDING: u32 = 1;
+    /// The process has carried out the request, but this file's sites cannot follow. The text says why.
+    pub const FAILED: u32 = 1;
     /// The text holds warnings, a line each, or the state.
     pub const DONE: u32 = 2;
     /// Nothing has changed, and the text says why.
     pub const REFUSED: u32 = 3;
-    /// Nothing has changed, as a stopped thread is in the middle of the runtime's work. Let it run, and ask again.
+    /// A stopped thread is in the middle of the runtime's work. Let it run, and ask again. Nothing has changed, except
+    /// that a trace which is to end records no new calls.
     pub const BUSY: u32 = 4;
     /// The file is loaded, but its runtime has not started yet.
     pub const NOT_STARTED: u32 = 5;
@@ -69,8 +76,10 @@ pub struct Reply {
     pub trace_len: u64,
 }
 
-#[repr(C)]
+#[repr(C, align(16))]
 pub struct Mailbox {
+    /// What the call runs on. A thread whose stack pointer is in the mailbox is still serving a request.
+    pub stack: [u8; 64 << 10],
     pub request: Request,
     pub reply: Reply,
     pub text: [u8; MAX_TEXT + 1],

@@ -142,9 +142,26 @@ fn remove(session: &Session, slot: usize) {
     instance.counters.retire();
 }
 
-/// Whether a stopped thread is in the middle of work on a buffer. A trace or an instance must not end then.
-pub fn is_busy(session: &Session) -> bool {
-    session.instances().any(|(_, instance)| instance.rings.is_busy() || instance.counters.is_busy())
+/// Keeps all threads from working on their buffers, as must be while a trace or an instance ends. They are stopped,
+/// but only for as long as the controller lives.
+pub struct Held<'a>(&'a Session);
+
+impl<'a> Held<'a> {
+    /// `None` if a thread is in the middle of such work.
+    pub fn new(session: &'a Session) -> Option<Self> {
+        Some(Self(session)).filter(|held| held.set(true))
+    }
+
+    #[inline(never)]
+    fn set(&self, is_held: bool) -> bool {
+        self.0.instances.iter().all(|instance| instance.rings.hold(is_held) && instance.counters.hold(is_held))
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.set(false);
+    }
 }
 
 /// Lets go of the trace. The calls that are open still return through their thunks, and record nothing.

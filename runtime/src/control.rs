@@ -3,21 +3,24 @@
 //! This runs on a thread that was interrupted anywhere, with signals blocked. It uses none of that thread's state.
 
 use crate::array::Array;
-use crate::configure::{self, Lines};
+use crate::configure::{self, Held, Lines};
 use crate::launch::Launch;
-use crate::message::{GaveUp, give_up, say};
+use crate::message::{GaveUp, give_up};
 use crate::module::Mappings;
 use crate::session::Session;
 use crate::{follow, listing, sys, trace_path};
 use core::ffi::CStr;
 use core::fmt;
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, compiler_fence};
-use elftrace_format::control::{Edit, MAX_TEXT, Mailbox, Reply, Request, action, status};
-use elftrace_format::filter::{self, Rule, Text};
+use elftrace_format::control::{ENTRY_BYTES, Edit, Mailbox, Reply, Request, action, status};
+use elftrace_format::filter::{self, Rule};
 
 // SAFETY: it is valid as zeros.
 pub static mut MAILBOX: Mailbox = unsafe { core::mem::zeroed() };
+
+// `control.s` has these numbers.
+const _: () = assert!(core::mem::offset_of!(Mailbox, request) == 65536 && ENTRY_BYTES == 128);
 
 /// What the last reply points at.
 static mut ANSWER: Option<Answer> = None;
@@ -46,59 +49,56 @@ pub fn answer() -> Option<&'static mut Answer> {
 
 /// Serves the request in [`MAILBOX`].
 pub extern "C" fn serve() {
-    let (mailbox, answer, edits) = (&raw mut MAILBOX, &raw mut ANSWER, &raw mut EDITS);
-    // SAFETY: the controller makes one call at a time, and nothing else uses these.
-    let (mailbox, edits) = unsafe { (&mut *mailbox, &mut *edits) };
-    let mut reply = Reply { status: status::PENDING, ..Reply::default() };
-    *edits = None;
-    let status = Launch::get().map_or(status::NOT_STARTED, |launch| {
-        // SAFETY: the same.
-        unsafe { *answer = Array::new(0).ok().map(Answer) };
-        SERVER.store(sys::tid(), Relaxed);
-        let status = respond(launch, mailbox, &mut reply, edits).unwrap_or(status::REFUSED);
-        let text = self::answer().map_or(&[][..], |answer| &answer.0);
-        (reply.text, reply.text_len) = (text.as_ptr() as u64, text.len() as u64);
-        SERVER.store(0, Relaxed);
-        status
-    });
-    if let Some(edits) = edits {
-        (reply.edits, reply.edit_count) = (edits.as_ptr() as u64, edits.len() as u64);
+    let (mailbox, answer) = (&raw mut MAILBOX, &raw mut ANSWER);
+    // SAFETY: the controller makes one call at a time, and nothing else uses these parts.
+    let (request, text, reply) = unsafe { (&(*mailbox).request, &(*mailbox).text, &mut (*mailbox).reply) };
+    // A file that has not started may not even be relocated.
+    reply.status = status::NOT_STARTED;
+    let Some(launch) = Launch::get() else { return };
+    *reply = Reply::default();
+    // SAFETY: the same.
+    unsafe { *answer = Array::new(0).ok().map(Answer) };
+    SERVER.store(sys::tid(), Relaxed);
+    reply.status = enter(launch, request, text, reply).unwrap_or(status::REFUSED);
+    let text = self::answer().map_or(&[][..], |answer| &answer.0);
+    (reply.text, reply.text_len) = (text.as_ptr() as u64, text.len() as u64);
+    SERVER.store(0, Relaxed);
+}
+
+/// Responds while no module can start: if the controller dies, the other threads run on.
+fn enter(launch: &Launch, request: &Request, text: &[u8], reply: &mut Reply) -> Result<u32, GaveUp> {
+    let mappings = Mappings::read();
+    let session = match Session::find(&mappings) {
+        Some(session) => session,
+        None if ![action::APPLY, action::JOIN].contains(&request.action) => return Ok(status::DONE),
+        None => Session::new().map_err(|errno| give_up(mappings.path_at(launch.elf_header), &errno))?,
+    };
+    if session.changing.swap(true, Acquire) {
+        return Ok(status::BUSY);
     }
-    mailbox.reply = reply;
-    compiler_fence(Release);
-    // SAFETY: a reference is a valid pointer.
-    unsafe { core::ptr::write_volatile(&mut mailbox.reply.status, status) };
+    let status = respond(session, (launch, &mappings), request, text, reply);
+    session.changing.store(false, Release);
+    status
 }
 
 fn respond(
-    launch: &Launch,
-    mailbox: &Mailbox,
+    session: &Session,
+    (launch, mappings): (&Launch, &Mappings),
+    request: &Request,
+    text: &[u8],
     reply: &mut Reply,
-    edits: &mut Option<Array<Edit>>,
 ) -> Result<u32, GaveUp> {
-    let (request, mappings) = (&mailbox.request, Mappings::read());
-    let module = mappings.path_at(launch.elf_header);
-    let session = match Session::find(&mappings) {
-        Some(session) => session,
-        None if [action::STOP, action::DESCRIBE].contains(&request.action) => return Ok(status::DONE),
-        None => Session::new().map_err(|errno| give_up(module, &errno))?,
-    };
-    if session.changing.load(Acquire) {
-        return Ok(status::BUSY);
-    }
     let is_first = session.round.get() != request.round;
     if is_first {
-        let (path, lines) = mailbox.text.split_at(MAX_TEXT.min(request.path_len as usize) + 1);
-        let (path, lines) = (
-            CStr::from_bytes_until_nul(path).unwrap_or_default(),
-            &lines[..lines.len().min(request.lines_len as usize)],
-        );
-        let was_tracing = session.active_trace().is_some();
-        if !change_process(session, (launch, module), request, path, lines)? {
+        let (path, lines) = text.split_at_checked(request.path_len as usize + 1).unwrap_or_default();
+        let path = CStr::from_bytes_until_nul(path).unwrap_or_default();
+        let lines = lines.get(..request.lines_len as usize).unwrap_or_default();
+        let before = session.active_trace().map(core::ptr::from_ref);
+        if !change_process(session, (launch, mappings.path_at(launch.elf_header)), request.action, path, lines)? {
             return Ok(status::BUSY);
         }
         session.round.set(request.round);
-        reply.started = u32::from(!was_tracing && session.active_trace().is_some());
+        reply.started = session.active_trace().is_some_and(|trace| Some(&raw const *trace) != before).into();
     }
     let trace = session.active_trace();
     launch.set_controlled(trace.is_some());
@@ -106,7 +106,13 @@ fn respond(
         (reply.trace, reply.trace_len) = (path.as_ptr() as u64, path.len() as u64);
     }
     if request.action != action::DESCRIBE {
-        *edits = Some(follow::follow(session, launch, &mappings, request.is_last != 0)?);
+        let Ok(edits) = follow::follow(session, launch, mappings, request.is_last != 0) else {
+            return Ok(status::FAILED);
+        };
+        (reply.edits, reply.edit_count) = (edits.as_ptr() as u64, edits.len() as u64);
+        let kept = &raw mut EDITS;
+        // SAFETY: only the server uses it.
+        unsafe { *kept = Some(edits) };
     } else if let (Some(_), Some(out)) = (trace, answer()) {
         let _ = listing::write(out, session, launch, is_first);
     }
@@ -117,12 +123,25 @@ fn respond(
 fn change_process(
     session: &Session,
     module: (&Launch, &[u8]),
-    request: &Request,
+    action: u32,
     path: &CStr,
     text: &[u8],
 ) -> Result<bool, GaveUp> {
+    let ends = session.active_trace().is_some_and(|trace| match action {
+        action::STOP => true,
+        action::LEAVE => trace.store.is_drained() && text == trace.store.inode().to_ne_bytes(),
+        // The rings of a recorder that was killed are of no use to anyone.
+        action::APPLY | action::JOIN => trace.store.recorder_is_gone(),
+        _ => false,
+    });
+    if ends {
+        // Threads that wait for a recorder would otherwise take turns at being busy.
+        session.instances().for_each(|(_, instance)| instance.switch.set(false));
+        let Some(_held) = Held::new(session) else { return Ok(false) };
+        configure::end(session);
+    }
     let lines = Lines { text, name: LINES };
-    match (request.action, session.active_trace()) {
+    match (action, session.active_trace()) {
         (action::APPLY, None) => {
             configure::begin(session, module, lines, &|| trace_path::open_given(path.to_bytes(), Some(text)))?;
         }
@@ -132,28 +151,21 @@ fn change_process(
                 removes |= matches!(rule, Rule::RemoveInstance(_));
                 Ok(())
             });
-            if removes && configure::is_busy(session) {
+            let held = removes.then(|| Held::new(session));
+            if let Some(None) = held {
                 return Ok(false);
             }
-            // SAFETY: no module is starting.
+            // SAFETY: the caller has `changing`.
             unsafe { &mut *trace.rules.get() }.name = LINES;
             configure::change(session, lines)?;
         }
-        // The rings of a recorder that was killed are of no use to anyone.
-        (action::JOIN, Some(trace)) if !trace.store.recorder_is_gone() => {
-            say(format_args!("it is already tracing into {}", Text(trace.store.path())));
-            return Err(GaveUp);
-        }
-        (action::STOP, Some(trace)) if !path.is_empty() && path.to_bytes() != trace.store.path() => {}
-        (action::JOIN | action::STOP, Some(_)) if configure::is_busy(session) => return Ok(false),
-        (action::JOIN, trace) => {
-            trace.inspect(|_| configure::end(session));
+        (action::JOIN, Some(trace)) => return Err(give_up(trace.store.path(), &"it traces into that already")),
+        (action::JOIN, None) => {
             let source = trace_path::read_filter(path, None)?;
             let lines = Lines { text: &source.text, name: LINES };
             configure::begin(session, module, lines, &|| trace_path::open_given(path.to_bytes(), None))?;
         }
-        (action::STOP, Some(_)) => configure::end(session),
-        (action::STOP | action::DESCRIBE, _) => {}
+        (action::STOP..=action::LEAVE, _) => {}
         _ => return Err(give_up(module.1, &"its runtime is too old for that; rewrite the original again")),
     }
     Ok(true)

@@ -13,7 +13,7 @@ use elftrace_format::trace::{
     self, Buffer, CHUNK_ALIGN, CHUNK_SIZE, Chunk, DIRECTORY_END, HEADER_SIZE, Header, kind, layout,
 };
 use linux_raw_sys::errno::{EFAULT, EFBIG, EINVAL, ENOSPC, EOPNOTSUPP, ESTALE};
-use linux_raw_sys::general::{O_NONBLOCK, O_RDWR};
+use linux_raw_sys::general::{O_NOFOLLOW, O_NONBLOCK, O_RDWR};
 use zerocopy::IntoBytes;
 
 /// A chunk's kind, and its instance.
@@ -49,7 +49,7 @@ impl Store {
     }
 
     pub fn open(&self) -> Result<File> {
-        let file = File::open(self.path, O_RDWR | O_NONBLOCK)?;
+        let file = File::open(self.path, O_RDWR | O_NONBLOCK | if self.is_drained() { 0 } else { O_NOFOLLOW })?;
         if file.status()?.identity == self.identity { Ok(file) } else { Err(Errno(ESTALE)) }
     }
 
@@ -67,6 +67,10 @@ impl Store {
     /// The path of drained rings leads through the recorder's descriptors, so it ends when the recorder does.
     pub fn recorder_is_gone(&self) -> bool {
         self.is_drained() && !sys::status(self.path).is_ok_and(|status| status.identity == self.identity)
+    }
+
+    pub fn inode(&self) -> u64 {
+        self.identity.1
     }
 
     pub fn path(&self) -> &'static [u8] {

@@ -57,9 +57,12 @@ struct Table {
     threads: [AtomicPtr<Thread>; TID_MASK + 1],
     /// The process that this memory belongs to.
     pid: AtomicU32,
-    /// The threads that are getting a buffer or turning a page right now.
+    /// The threads that are getting a buffer or turning a page right now, and perhaps [`HELD`].
     working: AtomicU32,
 }
+
+/// No thread may start such work.
+const HELD: u32 = 1 << 31;
 
 /// Valid as all zeros. It stays with its buffer when that passes to another thread.
 #[repr(C)]
@@ -164,9 +167,16 @@ impl Threads {
             .inspect(|table| unsafe { sys::wipe(table.threads.as_ptr() as usize, size_of_val(&table.threads)) });
     }
 
-    /// Whether a thread is where [`Self::retire`] would take the ground from under it.
-    pub fn is_busy(&self) -> bool {
-        self.table().is_some_and(|table| table.working.load(Acquire) != 0)
+    /// Keeps threads from where [`Self::retire`] would take the ground from under them, or lets them in again.
+    /// Returns false if one is there.
+    pub fn hold(&self, is_held: bool) -> bool {
+        self.table().is_none_or(|table| match is_held {
+            true => table.working.compare_exchange(0, HELD, Acquire, Relaxed).is_ok(),
+            false => {
+                table.working.fetch_and(!HELD, Release);
+                true
+            }
+        })
     }
 
     /// Lets go of all buffers. A thread that was stopped in the middle of an event finishes it in private memory.
@@ -210,7 +220,7 @@ impl Threads {
     #[cold]
     fn attach(&self, instance: &Instance, key: usize) -> Option<&'static Thread> {
         let (session, table) = (session(), self.table()?);
-        let _working = Working::new(table);
+        let _working = Working::new(table)?;
         // A signal handler may have got here first.
         if self.known(key).is_none() && session.instances().any(|(_, used)| core::ptr::eq(used, instance)) {
             table.threads[key].store(self.unrecorded.load(Relaxed), Release);
@@ -271,10 +281,9 @@ impl Table {
 struct Working(&'static Table, #[expect(dead_code, reason = "kept for its drop")] SignalsBlocked);
 
 impl Working {
-    fn new(table: &'static Table) -> Self {
-        let blocked = SignalsBlocked::new();
-        table.working.fetch_add(1, Acquire);
-        Self(table, blocked)
+    fn new(table: &'static Table) -> Option<Self> {
+        let working = Self(table, SignalsBlocked::new());
+        (table.working.fetch_add(1, Acquire) & HELD == 0).then_some(working)
     }
 }
 
@@ -313,7 +322,7 @@ impl Thread {
         let drained = self.ring().drained.load(Relaxed).wrapping_add(1);
         let is_full = self.full_at.load(Relaxed) == drained && !instance.settings().has(Setting::Overwrite);
         let Some(table) = instance.rings.table().filter(|_| !is_full) else { return false };
-        let _working = Working::new(table);
+        let Some(_working) = Working::new(table) else { return false };
         // The trace may have ended since this thread was looked up.
         if self.ring().page_words == 0 || self.busy.swap(true, Acquire) {
             return false;

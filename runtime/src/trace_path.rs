@@ -5,16 +5,20 @@
 //! a lock, which is held for as long as a process has the trace mapped.
 
 use crate::array::Array;
+use crate::control;
 use crate::launch::Launch;
 use crate::message::{GaveUp, give_up};
 use crate::store::Store;
-use crate::sys::{self, Errno, File};
+use crate::sys::{self, Errno, File, syscall};
 use core::ffi::CStr;
 use core::fmt;
 use elftrace_format::trace::{self, CHUNK_SIZE, Chunk, FILTER_VARIABLE, Header, OUT_VARIABLE};
 use elftrace_format::{filter, sites};
 use linux_raw_sys::errno::{ENAMETOOLONG, ENOENT};
-use linux_raw_sys::general::{F_RDLCK, F_WRLCK, O_CREAT, O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_RDWR, PATH_MAX};
+use linux_raw_sys::general::{
+    __NR_ppoll, __kernel_timespec, F_RDLCK, F_WRLCK, O_CREAT, O_EXCL, O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_RDWR,
+    PATH_MAX,
+};
 
 /// What `ELFTRACE_FILTER` leads to.
 pub struct Source {
@@ -37,12 +41,11 @@ impl From<Errno> for Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let advice = if control::answer().is_some() { "give -o" } else { "set ELFTRACE_OUT to" };
         match self {
             Self::System(errno) => errno.fmt(out),
-            Self::NotATrace => {
-                out.write_str("exists and is not a trace, so it is kept; set ELFTRACE_OUT to another path")
-            }
-            Self::InUse => out.write_str("is in use; set ELFTRACE_OUT to another path"),
+            Self::NotATrace => write!(out, "exists and is not a trace, so it is kept; {advice} another path"),
+            Self::InUse => write!(out, "is in use; {advice} another path"),
         }
     }
 }
@@ -99,7 +102,8 @@ pub fn open_given(given: &[u8], filter: Option<&[u8]>) -> Result<Store, GaveUp> 
 }
 
 fn join(path: &'static CStr) -> Result<Store, Refusal> {
-    let file = File::open(path, O_RDWR)?;
+    // The way to a recorder's rings is a link that only the kernel can make.
+    let file = File::open(path, O_RDWR | if path.to_bytes().starts_with(b"/proc/") { 0 } else { O_NOFOLLOW })?;
     if !file.read_value::<Header>(0).is_ok_and(|header| header.is_joinable()) {
         return Err(Refusal::NotATrace);
     }
@@ -122,13 +126,25 @@ fn variable_for(path: &[u8]) -> sys::Result<&'static CStr> {
     CStr::from_bytes_until_nul(entry).map_err(|_| Errno(ENAMETOOLONG))
 }
 
+/// A thread that a controller has borrowed may have a sleep of its own to go on with, which `nanosleep` would forget.
+fn pause() {
+    if control::answer().is_none() {
+        return sys::sleep(1000);
+    }
+    let mut time = __kernel_timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+    // SAFETY: the kernel uses only `time`.
+    let _ = unsafe { syscall!(__NR_ppoll, 0, 0, &raw mut time) };
+}
+
 fn create_or_join(path: &'static CStr, filter: &[u8], out_checksum: u32) -> Result<Store, Refusal> {
     for _ in 0..1000 {
-        let file = File::open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK)?;
+        let made = File::open(path, O_RDWR | O_CREAT | O_EXCL);
+        let is_new = made.is_ok();
+        let file = made.or_else(|_| File::open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK))?;
         let alone = file.try_lock(F_WRLCK);
         if !alone && !file.try_lock(F_RDLCK) {
             // Another process is making the trace right now.
-            sys::sleep(1000);
+            pause();
             continue;
         }
         let status = file.status()?;
@@ -143,10 +159,14 @@ fn create_or_join(path: &'static CStr, filter: &[u8], out_checksum: u32) -> Resu
             let joinable = ours && file.read_value::<Header>(0)?.is_joinable();
             return if joinable { Ok(Store::join(&file, path)?) } else { Err(Refusal::InUse) };
         }
-        if status.size != 0 {
-            // A new file, not a cleared one: a reader may still have the old one mapped.
-            sys::unlink(path)?;
-            continue;
+        if !is_new {
+            // A new file, not a cleared one: a reader may still have the old one mapped, or another user have it open.
+            match sys::unlink(path) {
+                Ok(()) => continue,
+                // It was made for us, in a folder that we may not write.
+                Err(_) if ours && status.size == 0 => {}
+                Err(errno) => return Err(errno.into()),
+            }
         }
         let store = Store::create(&file, path, filter, out_checksum).inspect_err(|_| _ = sys::unlink(path))?;
         file.try_lock(F_RDLCK);

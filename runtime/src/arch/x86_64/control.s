@@ -1,11 +1,6 @@
 # Where a controller sends a thread that it has stopped. Below the thread's red zone it has pushed where to go on, and
 # then the signal mask to go on with. A controller that lives puts the thread back itself.
 
-.section .bss.elftrace_control, "aw", @nobits
-.balign 16
-    .skip 65536
-.Lcontrol_stack:
-
 .text
 FUNCTION elftrace_control
     .cfi_undefined %rip
@@ -15,7 +10,8 @@ FUNCTION elftrace_control
     .endr
     cld
     mov %rsp, %rbx
-    lea .Lcontrol_stack(%rip), %rsp
+    # The mailbox starts with a stack.
+    lea {mailbox}+65536(%rip), %rsp
     lea {serve}(%rip), %rax
     call elftrace_call_rust
     mov %rbx, %rsp
@@ -33,3 +29,5 @@ FUNCTION elftrace_control
     lea 8(%rsp), %rsp
     ret $128
 END elftrace_control
+# A controller takes a thread within `ENTRY_BYTES` for one that is serving.
+.org elftrace_control + 128, 0xcc

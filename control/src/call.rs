@@ -1,0 +1,89 @@
+//! Borrows a stopped thread to call a runtime.
+//!
+//! After each step the thread could run on with no tracer: one request sends it away, to code that returns by itself.
+
+use crate::Error;
+use crate::arch::Registers;
+use crate::memory::Memory;
+use crate::process::Status;
+use crate::runtimes::Runtime;
+use crate::stopped::{Stopped, transfer};
+use elftrace_format::control::{ENTRY_BYTES, Mailbox, Reply, Request};
+use std::mem::offset_of;
+use zerocopy::IntoBytes;
+
+const PTRACE_GET_RSEQ_CONFIGURATION: libc::c_uint = 0x420f;
+/// The kernel kills a thread that blocks one of these when it is due.
+const RAISED: [i32; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+
+/// A thread that can be borrowed.
+#[derive(Clone, Copy)]
+pub struct Caller(i32);
+
+impl Caller {
+    pub fn choose(stopped: &Stopped, memory: &Memory, runtimes: &[Runtime]) -> Result<Self, Error> {
+        let mut threads: Vec<_> = stopped.threads().collect();
+        if threads.iter().any(|(_, registers)| runtimes.iter().any(|runtime| is_serving(registers, runtime))) {
+            return Err(Error::Busy);
+        }
+        // One that waits in a system call has nothing better to do.
+        threads.sort_by_key(|(_, registers)| registers.restarts_at().is_none());
+        let mut refusal = Error::StrictSeccomp;
+        for (thread, registers) in threads {
+            if Status::of(thread)?.number("Seccomp") == Some(libc::SECCOMP_MODE_STRICT) {
+                continue;
+            }
+            if has_room(memory, &registers) && !is_in_restartable_sequence(memory, thread, &registers) {
+                return Ok(Self(thread));
+            }
+            refusal = Error::Busy;
+        }
+        Err(refusal)
+    }
+
+    /// `text` is what [`Request`] describes.
+    pub fn call(
+        self,
+        (stopped, memory): (&mut Stopped, &Memory),
+        runtime: &Runtime,
+        request: Request,
+        text: &[u8],
+    ) -> Result<Reply, Error> {
+        let (Self(thread), place) = (self, |offset: usize| runtime.mailbox.start + offset as u64);
+        memory.write(place(offset_of!(Mailbox, text)), text)?;
+        memory.write(place(offset_of!(Mailbox, request)), request.as_bytes())?;
+
+        let (before, mut mask) = (Registers::read(thread)?, 0u64);
+        // SAFETY: the request takes a mask and its size.
+        unsafe { transfer(libc::PTRACE_GETSIGMASK, thread, &mut mask) }?;
+        let call = before.call(runtime.entry, mask);
+        memory.write(call.registers.stack(), call.frame.as_bytes())?;
+        stopped.set_registers(thread, call.registers)?;
+        let mut blocked = mask | RAISED.iter().fold(u64::MAX, |set, signal| set & !(1 << (signal - 1)));
+        // SAFETY: the same.
+        unsafe { transfer(libc::PTRACE_SETSIGMASK, thread, &mut blocked) }?;
+        stopped.run_until(thread, |now| call.ends_with(now))?;
+        stopped.set_registers(thread, before)?;
+        Ok(memory.read(place(offset_of!(Mailbox, reply)))?)
+    }
+}
+
+/// A controller that was killed may have left a thread in the middle of its request.
+fn is_serving(registers: &Registers, runtime: &Runtime) -> bool {
+    registers.next_instruction().wrapping_sub(runtime.entry) < ENTRY_BYTES
+        || runtime.mailbox.contains(&registers.stack())
+}
+
+fn has_room(memory: &Memory, registers: &Registers) -> bool {
+    let grows = memory.mapping_at(registers.stack()).is_some_and(|mapping| mapping.path.as_os_str() == "[stack]");
+    grows || memory.is_writable(registers.room_for_call())
+}
+
+/// The kernel has to abort such a sequence when the thread goes on, and would not once the thread had been elsewhere.
+fn is_in_restartable_sequence(memory: &Memory, thread: i32, registers: &Registers) -> bool {
+    let mut configuration = [0u64; 3];
+    // SAFETY: the request fills in at most the size that it is given. The first word is the address of `struct rseq`.
+    let _ = unsafe { transfer(PTRACE_GET_RSEQ_CONFIGURATION, thread, &mut configuration) };
+    let sequence = memory.read(configuration[0]).and_then(|[_, sequence]: [u64; 2]| memory.read(sequence));
+    sequence.is_ok_and(|[_, start, len]: [u64; 3]| registers.next_instruction().wrapping_sub(start) < len)
+}

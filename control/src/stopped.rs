@@ -1,0 +1,288 @@
+//! Holds all threads of a process still, in a way that they do not notice.
+//!
+//! A thread is held in the stop that `PTRACE_INTERRUPT` gives. That lies in the kernel's signal code, so whenever the
+//! thread is let go, the kernel restarts its system call or puts it back into a group stop, as after any signal.
+//!
+//! The work is done on a thread of its own. Its waits then see only tracees, and its end detaches those that never
+//! stopped, which `PTRACE_DETACH` cannot.
+
+use crate::Error;
+use crate::arch::Registers;
+use crate::process::{self, Process, State, Status};
+use libc::{c_int, c_uint};
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+/// How often a thread that has not stopped is looked into.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+/// The longest that the others are held for a thread that is not waiting, but gets no time to run.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// The signal of a stop at a system call. It is no real one, so it does no harm if we die at that stop.
+const AT_SYSTEM_CALL: c_int = libc::SIGTRAP | 0x80;
+
+/// Makes a request that takes no pointer.
+fn ptrace(request: c_uint, thread: i32, data: c_int) -> io::Result<()> {
+    // SAFETY: the callers in this file pass only such requests.
+    if unsafe { libc::ptrace(request, thread, 0usize, data as usize) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(())
+}
+
+/// Makes a request that reads or fills in `value`.
+///
+/// # Safety
+/// The request takes a `T`, and ignores its address or takes the size there.
+pub unsafe fn transfer<T>(request: c_uint, thread: i32, value: &mut T) -> io::Result<()> {
+    // SAFETY: the caller's promise.
+    if unsafe { libc::ptrace(request, thread, size_of::<T>(), &raw mut *value) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Event {
+    /// `by_signal` says that the process is in a group stop.
+    Held {
+        by_signal: bool,
+    },
+    Signal(c_int),
+    SystemCall,
+    Ended,
+}
+
+/// The next event of `thread`, or of any if that is 0.
+fn wait(thread: i32, flags: c_int) -> io::Result<Option<(i32, Event)>> {
+    let (kind, flags) = (if thread == 0 { libc::P_ALL } else { libc::P_PID }, flags | libc::WEXITED | libc::__WALL);
+    // SAFETY: `info` is plain data, which the kernel fills in for a child.
+    let (thread, code, status) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        while libc::waitid(kind, thread as u32, &raw mut info, flags) < 0 {
+            Some(io::Error::last_os_error())
+                .filter(|it| it.kind() != io::ErrorKind::Interrupted)
+                .map_or(Ok(()), Err)?;
+        }
+        (info.si_pid(), info.si_code, info.si_status())
+    };
+    let event = match status {
+        _ if code != libc::CLD_TRAPPED => Event::Ended,
+        AT_SYSTEM_CALL => Event::SystemCall,
+        _ if status >> 8 == libc::PTRACE_EVENT_STOP => Event::Held { by_signal: status & 0xff != libc::SIGTRAP },
+        signal => Event::Signal(signal),
+    };
+    Ok((thread != 0).then_some((thread, event)))
+}
+
+/// The next event of a tracee. A signal is only looked at: were it taken, our death would lose it.
+fn next_event(flags: c_int) -> io::Result<Option<(i32, Event)>> {
+    match wait(0, flags | libc::__WNOTHREAD | libc::WNOWAIT)? {
+        Some((thread, Event::Held { .. } | Event::Ended)) => wait(thread, libc::WNOHANG).or(Ok(None)),
+        other => Ok(other),
+    }
+}
+
+/// Holds back the signals that would end or suspend this process, until it is dropped.
+struct Undisturbed(libc::sigset_t);
+
+impl Undisturbed {
+    fn new() -> Self {
+        // SAFETY: the sets are plain data.
+        unsafe {
+            let (mut held, mut before) = std::mem::zeroed();
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGTSTP] {
+                libc::sigaddset(&raw mut held, signal);
+            }
+            libc::pthread_sigmask(libc::SIG_BLOCK, &raw const held, &raw mut before);
+            Self(before)
+        }
+    }
+}
+
+impl Drop for Undisturbed {
+    fn drop(&mut self) {
+        // SAFETY: the set is only read.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const self.0, std::ptr::null_mut()) };
+    }
+}
+
+pub fn while_stopped(
+    process: Process,
+    work: impl FnOnce(&mut Stopped) -> Result<(), Error> + Send,
+) -> Result<(), Error> {
+    let (_undisturbed, (done, result)) = (Undisturbed::new(), mpsc::channel());
+    std::thread::scope(|scope| {
+        let tracer = move || {
+            let mut stopped = Stopped { process, threads: BTreeMap::new(), is_group_stopped: false };
+            let result = stopped.hold_all().and_then(|()| work(&mut stopped));
+            drop(stopped);
+            done.send(result)
+        };
+        std::thread::Builder::new().spawn_scoped(scope, tracer).map_err(Error::System)?;
+        loop {
+            match result.recv_timeout(LOOK_EVERY) {
+                Ok(result) => return result,
+                // The scope passes the panic on.
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                // `PTRACE_SEIZE` waits for an `exec`, which waits until we have reaped the threads that it killed.
+                Err(RecvTimeoutError::Timeout) => {
+                    let others = process.threads().unwrap_or_default().into_iter().skip(1);
+                    others.filter(|&it| process::state(it) == State::Ended).for_each(|it| _ = wait(it, libc::WNOHANG));
+                }
+            }
+        }
+    })
+}
+
+pub struct Stopped {
+    process: Process,
+    /// Each tracee, with its registers while it is held.
+    threads: BTreeMap<i32, Option<Registers>>,
+    /// By `SIGSTOP` or the like. None of the program's own code may run then.
+    pub is_group_stopped: bool,
+}
+
+impl Stopped {
+    pub fn threads(&self) -> impl Iterator<Item = (i32, Registers)> {
+        self.threads.iter().filter_map(|(&thread, &registers)| Some((thread, registers?)))
+    }
+
+    pub fn set_registers(&mut self, thread: i32, registers: Registers) -> Result<(), Error> {
+        registers.write(thread)?;
+        self.threads.insert(thread, Some(registers));
+        Ok(())
+    }
+
+    /// Stops threads until there is none left that could have started another.
+    fn hold_all(&mut self) -> Result<(), Error> {
+        loop {
+            let (mut listed, mut refusal) = (self.process.threads()?, None);
+            listed.retain(|thread| !self.threads.contains_key(thread));
+            let known = self.threads.len();
+            for &thread in &listed {
+                refusal = self.seize(thread).err();
+                if refusal.is_some() {
+                    break;
+                }
+            }
+            // One that has ended since it was listed may have left a new one.
+            let is_complete = self.threads.len() == known && listed.iter().all(|&thread| thread == self.process.id);
+            self.await_stops()?;
+            refusal.map_or(Ok(()), Err)?;
+            if is_complete {
+                return if self.threads.is_empty() { Err(Error::NoSuchProcess) } else { Ok(()) };
+            }
+        }
+    }
+
+    fn seize(&mut self, thread: i32) -> Result<(), Error> {
+        match ptrace(libc::PTRACE_SEIZE, thread, libc::PTRACE_O_TRACESYSGOOD) {
+            Ok(()) => {
+                self.threads.insert(thread, None);
+                let _ = ptrace(libc::PTRACE_INTERRUPT, thread, 0);
+                Ok(())
+            }
+            Err(_) if process::state(thread) == State::Ended => Ok(()),
+            Err(error) => Err(match Status::of(thread).ok().and_then(|status| status.number("TracerPid")) {
+                Some(tracer @ 1..) => Error::Traced(Process::find(tracer).map_or(tracer, |process| process.id)),
+                // It has been let go just now.
+                _ if ptrace(libc::PTRACE_SEIZE, thread, libc::PTRACE_O_TRACESYSGOOD).is_ok() => {
+                    self.threads.insert(thread, None);
+                    return Ok(ptrace(libc::PTRACE_INTERRUPT, thread, 0)?);
+                }
+                _ => error.into(),
+            }),
+        }
+    }
+
+    fn running(&self) -> impl Iterator<Item = i32> {
+        self.threads.iter().filter(|(_, registers)| registers.is_none()).map(|(&thread, _)| thread)
+    }
+
+    /// Waits until all the threads that were interrupted are held.
+    fn await_stops(&mut self) -> Result<(), Error> {
+        let start = Instant::now();
+        let mut looked = start;
+        while self.running().next().is_some() {
+            match next_event(libc::WNOHANG) {
+                Ok(Some((thread, event))) => self.on_the_way_to_a_stop(thread, event),
+                Err(_) => self.threads.clear(),
+                Ok(None) if looked.elapsed() < LOOK_EVERY => std::thread::sleep(start.elapsed() / 8),
+                Ok(None) => {
+                    // Nothing tells of a main thread that ends before the others, or of an ID that `exec` drops.
+                    self.threads.retain(|&thread, held| held.is_some() || process::state(thread) != State::Ended);
+                    let is_stuck = |&it: &i32| process::state(it) == State::Waiting || start.elapsed() > LONGEST_WAIT;
+                    self.running().find(is_stuck).map_or(Ok(()), |thread| Err(Error::Stuck(thread)))?;
+                    looked = Instant::now();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A request fails here only if the thread is being killed, which it then reports.
+    fn on_the_way_to_a_stop(&mut self, thread: i32, event: Event) {
+        if event == Event::Ended {
+            self.threads.remove(&thread);
+            return;
+        }
+        let mut registers = Registers::read(thread).ok();
+        if let Some(registers) = registers.as_mut().filter(|_| event != Event::Held { by_signal: true })
+            && registers.restart_if_cut_short()
+        {
+            let _ = registers.write(thread);
+        }
+        if let Event::Held { by_signal } = event {
+            self.is_group_stopped |= by_signal;
+            self.threads.insert(thread, registers);
+        } else {
+            // Any stop uses up the interrupt.
+            let _ = ptrace(libc::PTRACE_INTERRUPT, thread, 0);
+            let _ = ptrace(libc::PTRACE_CONT, thread, if let Event::Signal(signal) = event { signal } else { 0 });
+        }
+    }
+
+    /// Lets `threads` run for a moment, while the others stay.
+    pub fn nudge(&mut self, threads: &[i32], moment: Duration) -> Result<(), Error> {
+        for &thread in threads {
+            self.threads.insert(thread, None);
+            let _ = ptrace(libc::PTRACE_CONT, thread, 0);
+        }
+        std::thread::sleep(moment);
+        threads.iter().for_each(|&thread| _ = ptrace(libc::PTRACE_INTERRUPT, thread, 0));
+        self.await_stops().and_then(|()| self.hold_all())
+    }
+
+    /// Lets `thread` run up to the system call that `is_last` knows, and holds it again after that call.
+    pub fn run_until(&mut self, thread: i32, is_last: impl Fn(&Registers) -> bool) -> Result<(), Error> {
+        self.threads.insert(thread, None);
+        let mut signal = 0;
+        loop {
+            ptrace(libc::PTRACE_SYSCALL, thread, signal)?;
+            signal = match next_event(0)? {
+                Some((_, Event::SystemCall)) if is_last(&Registers::read(thread)?) => break,
+                Some((_, Event::Signal(signal))) => signal,
+                // With the others held, a thread ends only when the process does.
+                None | Some((_, Event::Ended)) => return Err(Error::NoSuchProcess),
+                Some((_, event)) => {
+                    self.is_group_stopped |= event == Event::Held { by_signal: true };
+                    0
+                }
+            };
+        }
+        ptrace(libc::PTRACE_INTERRUPT, thread, 0)?;
+        ptrace(libc::PTRACE_CONT, thread, 0)?;
+        match next_event(0)? {
+            Some((_, Event::Held { .. })) => Ok(()),
+            _ => Err(Error::NoSuchProcess),
+        }
+    }
+}
+
+impl Drop for Stopped {
+    fn drop(&mut self) {
+        self.threads.keys().for_each(|&thread| _ = ptrace(libc::PTRACE_DETACH, thread, 0));
+    }
+}
