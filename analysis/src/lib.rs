@@ -14,7 +14,7 @@
 
 mod decode;
 mod deepest;
-pub mod follow;
+mod follow;
 mod image;
 mod limits;
 mod mapped;
@@ -23,6 +23,7 @@ mod nesting;
 mod record;
 mod report;
 mod show;
+mod snapshot;
 mod stream;
 mod summary;
 mod symbols;
@@ -30,6 +31,7 @@ mod trace;
 mod unmatched;
 
 pub use deepest::show_deepest_stack;
+pub use follow::Follower;
 pub use record::{Recorded, Recorder};
 pub use report::{Report, Row};
 pub use show::{Display, show};
@@ -56,6 +58,14 @@ pub enum Error {
     Damaged(u64),
     #[error("has no instance '{name}'; it has {}", if known.is_empty() { "none".into() } else { known.join(", ") })]
     NoInstance { name: String, known: Vec<String> },
+    #[error("has no snapshot; take one with a :snapshot command, or with elftrace ctl PID 'snapshot = 1'")]
+    NoSnapshot,
+    #[error("its snapshot is replaced faster than it can be read; give the :snapshot command a count, or remove it")]
+    SnapshotChanges,
+    #[error("the profile tracer keeps counts, and no events to follow; use elftrace report")]
+    NoEvents,
+    #[error("--follow marks what it consumes, and cannot write to the trace: {0}")]
+    CannotConsume(std::io::Error),
     #[error("has {count} {what}, and the limit is {limit}")]
     TooMany { count: u64, limit: u64, what: &'static str },
 }

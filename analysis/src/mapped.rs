@@ -2,7 +2,7 @@
 
 use crate::limits::MAX_BLOCK;
 use elftrace_format::ring::{self, PAGES_OFFSET, RingHeader};
-use elftrace_format::trace::{CHUNK_SIZE, Chunk, Header};
+use elftrace_format::trace::{CHUNK_SIZE, Chunk, Header, kind};
 use memmap2::{MmapOptions, MmapRaw};
 use std::fs::File;
 use std::io;
@@ -34,9 +34,10 @@ impl Mapping {
     }
 }
 
-/// A ring chunk.
+/// A ring chunk, or a snapshot's copy of one.
 pub struct Ring {
     mapping: Mapping,
+    is_copy: bool,
     page_words: usize,
     /// The pages that the chunk has room for.
     capacity: u64,
@@ -47,7 +48,7 @@ impl Ring {
     pub fn map(file: &File, chunk: &Chunk, writable: bool) -> io::Result<Option<Self>> {
         let Some(page_bytes) = (CHUNK_SIZE + chunk.size).checked_sub(PAGES_OFFSET) else { return Ok(None) };
         let mapping = Mapping::new(file, chunk.id, CHUNK_SIZE + chunk.size, writable)?;
-        let mut ring = Self { mapping, page_words: 0, capacity: 0 };
+        let mut ring = Self { mapping, is_copy: chunk.kind == kind::SNAPSHOT, page_words: 0, capacity: 0 };
         let page_words = ring.header().page_words;
         (ring.page_words, ring.capacity) = (page_words as usize, page_bytes / 8 / page_words.max(1));
         Ok(((2..=MAX_BLOCK / 8).contains(&page_words) && ring.capacity > 0).then_some(ring))
@@ -68,8 +69,8 @@ impl Ring {
 
     /// The numbers of the pages that the ring holds now.
     pub fn held(&self) -> std::ops::RangeInclusive<u64> {
-        let newest = self.newest();
-        newest.saturating_sub(self.pages()) + 1..=newest
+        let (newest, left_out) = (self.newest(), if self.is_copy { load(&self.header().drained) } else { 0 });
+        newest.saturating_sub(self.pages()).max(left_out).min(u64::MAX - 1) + 1..=newest
     }
 
     /// Appends to `words` what is committed in page `number`, from the word `from` on and without padding.

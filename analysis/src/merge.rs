@@ -1,11 +1,11 @@
-//! The events of all rings, by time.
+//! The events of all rings, by time, less those that a follower has consumed.
 
 use crate::Trace;
 use crate::decode::{Decoder, Event, TaskId, Tasks, What};
+use crate::stream::Stream;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashSet};
 use std::io;
-use std::sync::atomic::Ordering::Relaxed;
 
 pub struct Merged<'a> {
     pub tasks: Tasks,
@@ -17,18 +17,73 @@ pub struct Merged<'a> {
     shares_threads: bool,
     /// The losses of threads that had no ring. They come last.
     unplaced: u64,
+    /// By decoder. Empty if nothing has been consumed.
+    seams: Vec<Seam>,
+}
+
+/// What is left over where the consumed events of a ring end.
+#[derive(Default)]
+struct Seam {
+    /// The calls that are open there, as a note to come before the next event.
+    open: Option<Event>,
+    /// The consumed part of the loss that comes next.
+    lost: u64,
+}
+
+impl What {
+    /// How many events of its ring, kept or lost, this stands for.
+    pub fn count(&self) -> u64 {
+        if let Self::Lost(count) = *self { count } else { self.is_event().into() }
+    }
+}
+
+impl Seam {
+    /// Passes over the consumed events.
+    fn find(stream: &Stream, decoder: &mut Decoder, tasks: &mut Tasks) -> io::Result<Self> {
+        let (mut left, mut task, mut calls) = (stream.consumed, TaskId::UNKNOWN, Vec::new());
+        while stream.consumed > 0 && decoder.peek().is_some_and(|next| next.what.count() <= left) {
+            let Some(event) = decoder.next(tasks)? else { break };
+            left -= event.what.count();
+            if std::mem::replace(&mut task, event.task) != event.task {
+                calls.clear();
+            }
+            match event.what {
+                What::Open(open) => calls = open.into(),
+                What::Entry { site, stack, is_tail } => {
+                    while calls.pop_if(|&mut (_, open)| open < stack || open == stack && !is_tail).is_some() {}
+                    calls.push((site, stack));
+                }
+                What::Exit { stack, .. } => while calls.pop_if(|&mut (_, open)| open <= stack).is_some() {},
+                _ => {}
+            }
+        }
+        let next = decoder.peek().filter(|_| !stream.is_continued && !calls.is_empty());
+        Ok(Self {
+            open: next.map(|next| Event { ticks: next.ticks, task, what: What::Open(calls.into()) }),
+            lost: left,
+        })
+    }
 }
 
 impl<'a> Merged<'a> {
     pub fn new(trace: &'a Trace) -> io::Result<Self> {
-        let mut tasks = Tasks::default();
+        Self::with_tasks(trace, Tasks::default())
+    }
+
+    /// `tasks` are those that an earlier part of the same trace had.
+    pub fn with_tasks(trace: &'a Trace, mut tasks: Tasks) -> io::Result<Self> {
         let mut decoders: Vec<_> = trace.streams.iter().map(|stream| Decoder::new(trace, stream)).collect();
         decoders.iter_mut().try_for_each(|decoder| decoder.fill(&mut tasks))?;
+        let mut seams = Vec::new();
+        if trace.streams.iter().any(|stream| stream.consumed > 0) {
+            let each = trace.streams.iter().zip(&mut decoders);
+            seams = each.map(|(stream, decoder)| Seam::find(stream, decoder, &mut tasks)).collect::<Result<_, _>>()?;
+        }
         let first = |(index, decoder): (usize, &Decoder)| Some(Reverse((decoder.peek()?.ticks, index)));
         let waiting = decoders.iter().enumerate().skip(1).filter_map(first).collect();
         let mut execs = HashSet::new();
         let shares_threads = !trace.symbols.images.values().all(|image| execs.insert(image.stored.exec));
-        Ok(Self { tasks, decoders, current: 0, waiting, shares_threads, unplaced: trace.header.lost.load(Relaxed) })
+        Ok(Self { tasks, decoders, current: 0, waiting, shares_threads, unplaced: trace.unplaced, seams })
     }
 
     #[inline]
@@ -46,7 +101,24 @@ impl<'a> Merged<'a> {
             }
             _ => {}
         }
-        self.decoders[self.current].next(&mut self.tasks)
+        if self.seams.is_empty() { self.decoders[self.current].next(&mut self.tasks) } else { self.next_after_seam() }
+    }
+
+    fn next_after_seam(&mut self) -> io::Result<Option<Event>> {
+        let seam = &mut self.seams[self.current];
+        if seam.open.is_some() {
+            return Ok(seam.open.take());
+        }
+        let mut event = self.decoders[self.current].next(&mut self.tasks)?;
+        if let Some(Event { what: What::Lost(count), .. }) = &mut event {
+            *count -= std::mem::take(&mut seam.lost);
+        }
+        Ok(event)
+    }
+
+    /// The stream that had the last event, and what comes next in it.
+    pub fn source(&self) -> (usize, Option<&Event>) {
+        (self.current, self.decoders.get(self.current).and_then(Decoder::peek))
     }
 
     /// What `task`, which had the last event, does next.

@@ -12,7 +12,15 @@ use zerocopy::IntoBytes;
 /// The most copies that are made of a ring that is being written.
 const LIVE_ATTEMPTS: u32 = 4;
 
-pub enum Stream {
+pub struct Stream {
+    blocks: Blocks,
+    /// How many of the ring's first events, kept or lost, have been consumed and are to be passed over.
+    pub consumed: u64,
+    /// They were consumed by this reader, which so knows what calls are open after them.
+    pub is_continued: bool,
+}
+
+pub enum Blocks {
     /// A ring that nobody writes any more.
     Ring(Ring),
     /// The pages of a ring that is still being written, so that every pass sees the same events.
@@ -22,9 +30,14 @@ pub enum Stream {
 }
 
 impl Stream {
+    pub fn new(blocks: Blocks) -> Self {
+        Self { blocks, consumed: 0, is_continued: false }
+    }
+
     pub fn of(ring: Ring, live: bool) -> Self {
+        let consumed = ring.header().consumed.load(Relaxed);
         if !live {
-            return Self::Ring(ring);
+            return Self { consumed, ..Self::new(Blocks::Ring(ring)) };
         }
         let mut blocks = copy_live(&ring);
         // The writer laps a reader that loses the CPU for a moment, and leaves it next to nothing.
@@ -34,20 +47,25 @@ impl Stream {
             }
             blocks = std::cmp::max_by_key(blocks, copy_live(&ring), Vec::len);
         }
-        Self::Copied(blocks)
+        Self { consumed, ..Self::new(Blocks::Copied(blocks)) }
+    }
+
+    /// Goes on after the `consumed` events, of which `words` may repeat some.
+    pub fn resumed(words: Vec<u64>, consumed: u64, is_continued: bool) -> Self {
+        Self { blocks: Blocks::Copied(vec![words]), consumed, is_continued }
     }
 
     /// Replaces `words` with block `index`, which may be empty. Returns false past the last.
     pub fn read(&self, file: &File, index: usize, words: &mut Vec<u64>) -> io::Result<bool> {
         words.clear();
-        match self {
-            Self::Ring(ring) => match ring.held().nth(index) {
+        match &self.blocks {
+            Blocks::Ring(ring) => match ring.held().nth(index) {
                 Some(number) => _ = ring.copy(number, 1, words),
                 None if index == ring.held().count() => words.push(dropped_word(ring)),
                 None => return Ok(false),
             },
-            Self::Copied(blocks) if index < blocks.len() => words.extend(&blocks[index]),
-            Self::Recorded(parts) if index < parts.len() => {
+            Blocks::Copied(blocks) if index < blocks.len() => words.extend(&blocks[index]),
+            Blocks::Recorded(parts) if index < parts.len() => {
                 words.resize(((parts[index].end - parts[index].start) / 8) as usize, 0);
                 file.read_exact_at(words.as_mut_bytes(), parts[index].start)?;
             }
@@ -69,6 +87,6 @@ fn copy_live(ring: &Ring) -> Vec<Vec<u64>> {
 }
 
 /// What ends a ring's words: a full ring has no room to say how much it dropped.
-fn dropped_word(ring: &Ring) -> u64 {
+pub fn dropped_word(ring: &Ring) -> u64 {
     Tag::Dropped.word(ring.header().dropped.load(Relaxed))
 }

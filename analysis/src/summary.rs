@@ -2,7 +2,7 @@
 
 use crate::decode::{Tasks, What};
 use crate::merge::Merged;
-use crate::{Error, Trace};
+use crate::{Error, Trace, snapshot};
 use elftrace_format::filter::{Text, Tracer, clock};
 use elftrace_format::trace::stopped;
 use serde::Serialize;
@@ -41,6 +41,8 @@ pub struct Summary {
     pub clock: &'static str,
     /// The names that `--instance` takes.
     pub instances: Vec<String>,
+    /// The instance has one, which `--snapshot` reads.
+    pub snapshot: bool,
     /// From the first event to the last.
     pub duration_ns: u64,
     /// The calls that `profile` counted.
@@ -120,6 +122,7 @@ impl Summary {
             tracer: trace.tracer().name(),
             clock: clock::NAMES.get(trace.header.clock.load(Relaxed) as usize).unwrap_or(&"unknown"),
             instances: trace.instance_names(),
+            snapshot: snapshot::number(&trace.header, trace.instance) != 0,
             duration_ns: trace.duration(last_ticks.saturating_sub(first_ticks)),
             counted_calls: trace.counted_calls(),
             untimed_calls: trace.header.untimed.load(Relaxed),
@@ -151,6 +154,9 @@ impl fmt::Display for Summary {
             writeln!(out, "clock:      {}", self.clock)?;
         }
         self.instances.iter().try_for_each(|name| writeln!(out, "instance:   {name}"))?;
+        if self.snapshot {
+            writeln!(out, "snapshot:   yes, read with --snapshot")?;
+        }
         self.stopped.iter().try_for_each(|stop| writeln!(out, "stopped:    early, as {stop}"))?;
         for ModuleSummary { path, sites, traced } in &self.modules {
             writeln!(out, "module:     {path}: {traced} of {sites} functions traced")?;

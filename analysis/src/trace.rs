@@ -4,7 +4,8 @@ use crate::Error;
 use crate::image::Image;
 use crate::limits::{self, MAX_BLOCK, MAX_CHUNKS};
 use crate::mapped::Ring;
-use crate::stream::Stream;
+use crate::snapshot;
+use crate::stream::{Blocks, Stream};
 use crate::symbols::Symbols;
 use elftrace_format::filter::{Settings, Text, clock};
 use elftrace_format::trace::{self, CHUNK_ALIGN, CHUNK_SIZE, Chunk, Counters, HEADER_SIZE, Header, kind, layout};
@@ -32,6 +33,8 @@ pub struct Trace {
     /// By ID.
     pub(crate) table_chunks: BTreeMap<u64, Placed>,
     pub(crate) streams: Vec<Stream>,
+    /// The lost events of threads that had no ring.
+    pub(crate) unplaced: u64,
     /// What `profile` counted, by site number.
     pub(crate) counters: Vec<(Counters, Vec<u64>)>,
     pub(crate) filter: Vec<u8>,
@@ -52,54 +55,82 @@ impl Trace {
     }
 
     pub fn open_part(path: &Path, part: &Part) -> Result<Self, Error> {
-        // Opening a FIFO must not wait for a writer.
-        let file = File::options().read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path)?;
-        let header = read_header(&file)?;
-        let live = fcntl_getlk(&file, &Flock::from(FlockType::WriteLock)).is_ok_and(|holder| holder.is_some());
-        let (chunks, damaged_at) = match header.layout {
-            layout::RECORDING => consecutive_chunks(&file, header.end.load(Relaxed))?,
-            _ => (
-                linked_chunks(&file, header.last_chunk.load(Relaxed), 0)?
-                    .into_iter()
-                    .map(|chunk| (chunk.id, chunk))
-                    .collect(),
-                None,
-            ),
-        };
-        let (symbols, table_chunks, streams, counters, filter, instances, deepest_stacks) = Default::default();
-        let instance = Settings::new(part.instance.as_deref().unwrap_or_default().as_bytes()).id();
-        let mut trace = Self {
-            file,
-            header,
-            symbols,
-            table_chunks,
-            streams,
-            counters,
-            filter,
-            instances,
-            instance,
-            deepest_stacks,
-            live,
-            damaged_at,
-        };
+        let mut trace = Self::unread(open_file(path, false)?, part)?;
+        // Before the other chunks, so that those name all that it holds.
+        let snapshot = part.snapshot.then(|| snapshot::read(&trace.file, trace.instance, trace.live)).transpose()?;
+        trace.header = read_header(&trace.file)?;
+        let (chunks, damaged_at) = all_chunks(&trace.file, &trace.header)?;
         let mut recorded = BTreeMap::<u64, Vec<_>>::new();
-        for (offset, chunk) in chunks {
-            if chunk.instance != instance && matches!(chunk.kind, kind::WORDS | kind::RING | kind::COUNTERS) {
-                continue;
-            }
+        for (offset, chunk) in trace.describe(chunks)?.into_iter().filter(|_| !part.snapshot) {
             if chunk.kind == kind::WORDS {
                 recorded.entry(chunk.id).or_default().push(offset + CHUNK_SIZE..offset + CHUNK_SIZE + chunk.size);
             } else {
                 trace.add(offset, &chunk)?.ok_or(Error::Damaged(offset))?;
             }
         }
-        if let Some(name) = part.instance.clone().filter(|_| instance != 0 && !trace.instances.contains_key(&instance))
-        {
-            return Err(Error::NoInstance { name, known: trace.instance_names() });
+        trace.check_instance(part)?;
+        trace.damaged_at = damaged_at;
+        trace.streams.extend(recorded.into_values().map(|parts| Stream::new(Blocks::Recorded(parts))));
+        match snapshot {
+            Some(snapshot) => trace.streams = snapshot.ok_or(Error::NoSnapshot)?.streams,
+            None => {
+                trace.unplaced =
+                    trace.header.lost.load(Relaxed).saturating_sub(trace.header.lost_consumed.load(Relaxed))
+            }
         }
-        trace.streams.extend(recorded.into_values().map(Stream::Recorded));
-        trace.symbols.images.values_mut().for_each(Image::index);
         Ok(trace)
+    }
+
+    /// A trace of which only the header is known.
+    pub(crate) fn unread(file: File, part: &Part) -> Result<Self, Error> {
+        let (header, live) = (read_header(&file)?, is_live(&file));
+        let (symbols, table_chunks, streams, counters, filter, instances, deepest_stacks) = Default::default();
+        Ok(Self {
+            file,
+            header,
+            symbols,
+            table_chunks,
+            streams,
+            unplaced: 0,
+            counters,
+            filter,
+            instances,
+            instance: Settings::new(part.instance.as_deref().unwrap_or_default().as_bytes()).id(),
+            deepest_stacks,
+            live,
+            damaged_at: None,
+        })
+    }
+
+    /// Takes in those of some new chunks that describe the events. Returns those that hold the instance's events.
+    pub(crate) fn describe(&mut self, mut chunks: Vec<Placed>) -> Result<Vec<Placed>, Error> {
+        let has_events = |chunk: &Chunk| matches!(chunk.kind, kind::WORDS | kind::RING | kind::COUNTERS);
+        let mut changed = BTreeSet::new();
+        for (offset, chunk) in chunks.iter().filter(|(_, chunk)| !has_events(chunk)) {
+            self.add(*offset, chunk)?.ok_or(Error::Damaged(*offset))?;
+            if chunk.kind == kind::MODULE {
+                changed.insert(read_value::<trace::Module>(&self.file, offset + CHUNK_SIZE)?.image);
+            }
+        }
+        for id in changed {
+            self.symbols.images.entry(id).and_modify(|image| {
+                let modules = std::mem::take(&mut image.modules);
+                *image = Image::new(image.stored);
+                image.modules = modules;
+                image.index();
+            });
+        }
+        chunks.retain(|(_, chunk)| has_events(chunk) && chunk.instance == self.instance);
+        // The order of the rings settles ties in time, here as in a dump.
+        chunks.sort_by_key(|(_, chunk)| chunk.id);
+        Ok(chunks)
+    }
+
+    pub(crate) fn check_instance(&self, part: &Part) -> Result<(), Error> {
+        match part.instance.clone().filter(|_| self.instance != 0 && !self.instances.contains_key(&self.instance)) {
+            Some(name) => Err(Error::NoInstance { name, known: self.instance_names() }),
+            None => Ok(()),
+        }
     }
 
     /// `None` if the chunk makes no sense.
@@ -163,7 +194,17 @@ impl Trace {
     }
 }
 
-fn read_value<T: FromBytes + IntoBytes>(file: &File, offset: u64) -> io::Result<T> {
+pub(crate) fn open_file(path: &Path, writable: bool) -> io::Result<File> {
+    // Opening a FIFO must not wait for a writer.
+    File::options().read(true).write(writable).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path)
+}
+
+/// Whether some process is writing the trace.
+pub(crate) fn is_live(file: &File) -> bool {
+    fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).is_ok_and(|holder| holder.is_some())
+}
+
+pub(crate) fn read_value<T: FromBytes + IntoBytes>(file: &File, offset: u64) -> io::Result<T> {
     let mut value = T::new_zeroed();
     file.read_exact_at(value.as_mut_bytes(), offset).map(|()| value)
 }
@@ -183,7 +224,7 @@ pub(crate) fn has_magic(file: &File) -> io::Result<bool> {
     }
 }
 
-fn read_header(file: &File) -> Result<Header, Error> {
+pub(crate) fn read_header(file: &File) -> Result<Header, Error> {
     if !has_magic(file)? {
         return Err(Error::NotATrace);
     }
@@ -220,17 +261,28 @@ pub(crate) fn linked_chunks(file: &File, last: u64, known: u64) -> Result<Vec<Ch
 }
 
 /// A chunk, and its offset.
-type Placed = (u64, Chunk);
+pub(crate) type Placed = (u64, Chunk);
 
-/// The chunks of a recording, and where they stop if that is before `end`. Past it, a write may have been cut short.
-fn consecutive_chunks(file: &File, end: u64) -> Result<(Vec<Placed>, Option<u64>), Error> {
-    let (len, mut chunks, mut offset) = (file.metadata()?.len(), Vec::new(), HEADER_SIZE);
-    while let Some(chunk) =
-        whole_chunk(file, offset, len)?.filter(|chunk| chunk.kind != kind::WORDS || chunk.size <= MAX_BLOCK)
+/// Those that `header` tells of, and where a recording's stop too early.
+pub(crate) fn all_chunks(file: &File, header: &Header) -> Result<(Vec<Placed>, Option<u64>), Error> {
+    if header.layout != layout::RECORDING {
+        let chunks = linked_chunks(file, header.last_chunk.load(Relaxed), 0)?;
+        return Ok((chunks.into_iter().map(|chunk| (chunk.id, chunk)).collect(), None));
+    }
+    let (chunks, offset) = consecutive_chunks(file, HEADER_SIZE, u64::MAX)?;
+    // Past the end, a write may have been cut short.
+    Ok((chunks, (offset < header.end.load(Relaxed)).then_some(offset.min(file.metadata()?.len()))))
+}
+
+/// The whole chunks of a recording that start from `offset` on and before `bound`, and where they stop.
+pub(crate) fn consecutive_chunks(file: &File, mut offset: u64, bound: u64) -> Result<(Vec<Placed>, u64), Error> {
+    let (len, mut chunks) = (file.metadata()?.len(), Vec::new());
+    while let Some(chunk) = whole_chunk(file, offset, len)?
+        .filter(|chunk| offset < bound && (chunk.kind != kind::WORDS || chunk.size <= MAX_BLOCK))
     {
         chunks.push((offset, chunk));
         limits::at_most(chunks.len() as u64, MAX_CHUNKS, "chunks or more")?;
         offset = (offset + CHUNK_SIZE + chunk.size).next_multiple_of(CHUNK_ALIGN);
     }
-    Ok((chunks, (offset < end).then_some(offset.min(len))))
+    Ok((chunks, offset))
 }

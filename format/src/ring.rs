@@ -29,10 +29,16 @@ pub struct RingHeader {
     pub pages: AtomicU64,
     /// The number of the page that is being written.
     pub newest: AtomicU64,
-    /// The recorder has saved all pages up to this one.
+    /// The recorder or a follower has taken all pages up to this one. A copy holds only those after it.
     pub drained: AtomicU64,
     /// Events that were never written, for lack of room.
     pub dropped: AtomicU64,
+    /// The events, kept or lost, that followers have taken from the start of the ring.
+    pub consumed: AtomicU64,
+    /// The two chunks that its snapshots go to in turn, or 0 for one that is not made yet.
+    pub copies: [AtomicU64; 2],
+    /// In a copy: the number of the [snapshot](crate::trace::Header::snapshots) that it is part of.
+    pub snapshot: u64,
 }
 
 /// From the start of a ring chunk to its first page.

@@ -4,6 +4,7 @@
 //! links the chunk in, so a writer that dies leaves a gap and nothing half made. `record` drains such a file into a
 //! recording, whose chunks follow each other, so that one cut short still reads up to the cut.
 
+use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
@@ -79,8 +80,21 @@ pub struct Header {
 
     /// What a tick is, in any layout: one of [`crate::filter::clock`]. The first runtime to start sets it.
     pub clock: AtomicU32,
-    pub reserved: u32,
+    /// The snapshots begun so far, which gives each its number.
+    pub snapshots_begun: AtomicU32,
+    /// How many of [`Header::lost`] followers have reported.
+    pub lost_consumed: AtomicU64,
+    /// In any layout: `instance << 32 | number` for the last snapshot of each instance, or 0 in a free place.
+    ///
+    /// A snapshot is the [`kind::SNAPSHOT`] chunks that bear its number. Its writer marks each with that number before
+    /// it fills it, leaves those of the last snapshot alone, and stores the number here when all are done. So a reader
+    /// has a whole snapshot if the number is still here once it has found the chunks, and each still bears it once it
+    /// has been read.
+    pub snapshots: [AtomicU64; MAX_SNAPSHOTS],
 }
+
+/// The most instances of one trace that have a snapshot.
+pub const MAX_SNAPSHOTS: usize = 32;
 
 /// Values of [`Header::stopped`].
 pub mod stopped {
@@ -99,6 +113,19 @@ impl Header {
         let chunk = Chunk { kind: kind::FILTER, size: len as u64, id: DIRECTORY_END, ..Chunk::default() };
         let end = (chunk.id + CHUNK_SIZE + chunk.size).next_multiple_of(CHUNK_ALIGN);
         (Self { filter: chunk.id, last_chunk: chunk.id.into(), end: end.into(), ..Self::new(layout) }, chunk)
+    }
+
+    /// The place in [`Self::snapshots`] that `instance` has or could have, and the number there.
+    pub fn snapshot_of(&self, instance: u32) -> Option<(&AtomicU64, u32)> {
+        let mut free = None;
+        for place in &self.snapshots {
+            match place.load(Relaxed) {
+                0 => free = free.or(Some((place, 0))),
+                word if (word >> 32) as u32 == instance => return Some((place, word as u32)),
+                _ => {}
+            }
+        }
+        free
     }
 
     /// Whether a process of this release can write to the file.
@@ -142,7 +169,7 @@ pub mod kind {
     pub const WORDS: u32 = 7;
     /// An instance's [`Settings`](crate::filter::Settings). The last one holds. With none, the image names the tracer.
     pub const SETTINGS: u32 = 8;
-    /// A copy of a ring, in the same form.
+    /// A copy of a ring, in the same form. See [`Header::snapshots`](super::Header::snapshots).
     pub const SNAPSHOT: u32 = 9;
     /// The [deepest stack](crate::stack) of a process. It changes in place, as counts do.
     pub const DEEPEST_STACK: u32 = 10;

@@ -7,6 +7,7 @@
 use crate::buffers::{Claim, Owner};
 use crate::fast::Fast;
 use crate::instance::Instance;
+use crate::oops::SignalStack;
 use crate::open_calls::{OpenCalls, Run};
 use crate::session::{Session, session};
 use crate::{arch, sys};
@@ -52,6 +53,7 @@ pub struct Writer {
     anonymous: bool,
     knows_callers: bool,
     naming_events: u8,
+    signal_stack: SignalStack,
 }
 
 impl Writer {
@@ -128,6 +130,9 @@ impl Writer {
         if turns || self.naming_events > 0 || read_clock() >> 32 != self.sync.ticks >> 32 {
             let name = sys::thread_name();
             self.anonymous |= core::mem::replace(&mut self.thread.name, name) != name;
+        }
+        if turns || self.naming_events == NAMING_EVENTS {
+            self.signal_stack.follow(session(), Owner { pid: self.thread.pid, tid: self.thread.tid });
         }
         if turns {
             self.turn_page(instance)?;

@@ -4,16 +4,18 @@
 //! `/proc`. So no page of them is ever written back to a disk, and they vanish however the recording ends.
 
 mod output;
+mod snapshots;
 
 use crate::mapped::{Mapping, Ring};
 use crate::trace::{linked_chunks, read_body};
-use crate::{Error, Stop};
+use crate::{Error, Stop, snapshot};
 use elftrace_format::ring::Tag;
 use elftrace_format::sites;
 use elftrace_format::trace::{CHUNK_SIZE, Chunk, HEADER_SIZE, Header, Module, kind, layout};
 use output::Output;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::thread::futex;
+use snapshots::Snapshots;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -25,7 +27,7 @@ use zerocopy::IntoBytes;
 
 /// The longest that an event waits to be saved.
 const PATIENCE: futex::Timespec = futex::Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
-/// How often the counts of `profile` are saved.
+/// How often the counts of `profile` and the snapshots are saved.
 const COUNTS_EVERY: Duration = Duration::from_millis(250);
 /// A chunk is written once it has this many words.
 const CHUNK_WORDS: usize = 32 << 10;
@@ -60,6 +62,7 @@ pub struct Recorder {
     /// Each chunk that changes in place, and where its copy is.
     counters: Vec<(Chunk, u64)>,
     counts_saved: Instant,
+    snapshots: Snapshots,
     words: Vec<u64>,
 }
 
@@ -83,6 +86,7 @@ impl Recorder {
             rings: Vec::new(),
             counters: Vec::new(),
             counts_saved: Instant::now(),
+            snapshots: Snapshots::default(),
             words: Vec::new(),
         })
     }
@@ -111,6 +115,7 @@ impl Recorder {
         let rung = self.shared.header().doorbell.load(Acquire);
         self.drain()?;
         if self.counts_saved.elapsed() >= COUNTS_EVERY {
+            self.snapshots.save(&self.memory, self.shared.header(), &mut self.output, 1)?;
             self.save_counts()?;
         }
         self.output.update_header(self.shared.header(), 0);
@@ -120,6 +125,7 @@ impl Recorder {
 
     pub fn finish(mut self) -> Result<Recorded, Error> {
         self.drain()?;
+        self.snapshots.save(&self.memory, self.shared.header(), &mut self.output, snapshot::ATTEMPTS)?;
         self.save_counts()?;
         let (mut lost, mut unplaced) = (self.shared.header().lost.load(Relaxed), 0);
         for drained in &self.rings {
@@ -140,7 +146,7 @@ impl Recorder {
             if chunk.kind == kind::RING {
                 let ring = Ring::map(&self.memory, &chunk, true)?.ok_or(Error::Damaged(chunk.id))?;
                 self.rings.push(Drained { chunk, ring, page: 1, word: 1, saved: 0, discarded: 0 });
-            } else {
+            } else if chunk.kind != kind::SNAPSHOT {
                 let mut body = read_body(&self.memory, chunk.id, &chunk)?;
                 if chunk.kind == kind::MODULE {
                     let path = body.split_off(size_of::<Module>().min(body.len()));

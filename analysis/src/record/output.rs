@@ -4,7 +4,7 @@ use crate::limits::MAX_CHUNKS;
 use crate::trace::has_magic;
 use crate::{Error, Stop};
 use elftrace_format::ring;
-use elftrace_format::trace::{CHUNK_ALIGN, CHUNK_SIZE, Chunk, HEADER_SIZE, Header, kind, layout};
+use elftrace_format::trace::{CHUNK_ALIGN, CHUNK_SIZE, Chunk, HEADER_SIZE, Header, MAX_SNAPSHOTS, kind, layout};
 use rustix::fs::{FlockOperation, fcntl_lock, fstatvfs};
 use rustix::process::{Resource, getrlimit};
 use std::fs::{self, File};
@@ -31,6 +31,8 @@ pub struct Output {
     size_limit: u64,
     /// As it was last written.
     header: Vec<u8>,
+    /// For [`Header::snapshots`].
+    pub snapshots: [u64; MAX_SNAPSHOTS],
     pub stopped: Option<Stop>,
 }
 
@@ -65,6 +67,7 @@ impl Output {
             chunks: 0,
             size_limit: size_limit.min(file_size_limit()),
             header: Vec::new(),
+            snapshots: [0; MAX_SNAPSHOTS],
             stopped: None,
         })
     }
@@ -138,10 +141,9 @@ impl Output {
         Some(offset)
     }
 
-    pub fn overwrite(&mut self, offset: u64, bytes: &[u8]) {
-        if self.file.write_all_at(bytes, offset).is_err() {
-            self.stopped.get_or_insert(Stop::WriteFailed);
-        }
+    /// Returns false if that failed.
+    pub fn overwrite(&mut self, offset: u64, bytes: &[u8]) -> bool {
+        self.file.write_all_at(bytes, offset).inspect_err(|_| _ = self.stopped.get_or_insert(Stop::WriteFailed)).is_ok()
     }
 
     /// Copies the clock and the counts from the header of the rings, and adds `more_lost`.
@@ -158,6 +160,7 @@ impl Output {
             untimed: copy(&rings.untimed),
             stopped: self.stopped.map_or(0, |stop| stop as u32).into(),
             end: self.end.into(),
+            snapshots: self.snapshots.map(AtomicU64::new),
             ..Header::new(layout::RECORDING)
         };
         if self.header != header.as_mut_bytes() {

@@ -3,12 +3,12 @@
 mod function;
 mod graph;
 
-use crate::decode::{Task, TaskId, What};
+use crate::decode::{Event, Task, TaskId, What};
 use crate::merge::Merged;
 use crate::nesting::Nesting;
 use crate::report::Time;
 use crate::{Error, Report, Summary, Trace};
-use elftrace_format::filter::{Setting, Text, Tracer};
+use elftrace_format::filter::{Setting, Settings, Text, Tracer};
 use std::fmt;
 use std::io::Write;
 
@@ -38,52 +38,98 @@ impl fmt::Display for Timestamp<'_> {
     }
 }
 
-pub fn show(trace: &Trace, display: &Display, out: &mut dyn Write) -> Result<(), Error> {
-    let (tracer, last, mut options) = (trace.tracer(), display.last, trace.settings());
-    display.options.iter().for_each(|&(option, on)| options.set(option, on.into()));
-    let mut text = format!("# tracer: {}\n#\n", tracer.name());
-    if tracer == Tracer::Profile {
-        return write!(out, "{text}{}", Report::of(trace)?).map_err(Error::Output);
+impl Display {
+    fn options(&self, trace: &Trace) -> Settings {
+        let mut options = trace.settings();
+        self.options.iter().for_each(|&(option, on)| options.set(option, on.into()));
+        options
     }
-    let is_graph = tracer == Tracer::FunctionGraph;
+}
+
+/// Turns events into lines.
+pub(crate) struct Printer {
+    pub text: String,
+    is_graph: bool,
+    options: Settings,
+    nesting: Nesting,
+}
+
+impl Printer {
+    pub fn new(trace: &Trace, display: &Display) -> Self {
+        let (is_graph, options) = (trace.tracer() == Tracer::FunctionGraph, display.options(trace));
+        Self { text: String::new(), is_graph, options, nesting: Nesting::default() }
+    }
+
+    /// For a trace whose settings may have changed.
+    pub fn update(&mut self, trace: &Trace, display: &Display) {
+        (self.is_graph, self.options) = (trace.tracer() == Tracer::FunctionGraph, display.options(trace));
+    }
+
+    /// `event` is the last of `merged`, and `task` its thread. One that is not `shown` still counts for the nesting.
+    #[inline]
+    pub fn print(&mut self, trace: &Trace, merged: &Merged, (event, task): (&Event, &Task), shown: bool) {
+        let Self { text, options, nesting, is_graph } = self;
+        if *is_graph {
+            let following = matches!(event.what, What::Entry { .. }).then(|| merged.following(event.task)).flatten();
+            let mut lines = graph::Lines { text, trace, options, task, shown, event, following };
+            let place = nesting.apply(event, &merged.tasks, &mut lines);
+            lines.other(place);
+        } else if shown {
+            function::line(text, trace, task, event);
+        }
+        if let (What::Lost(count), true) = (&event.what, shown) {
+            self.lost(task.tid, *count);
+        }
+    }
+
+    pub fn lost(&mut self, tid: u32, count: u64) {
+        self.text += &format!("TID:{tid} [LOST {count} EVENTS]\n");
+    }
+
+    pub fn flush(&mut self, out: &mut dyn Write) -> Result<(), Error> {
+        out.write_all(self.text.as_bytes()).map(|()| self.text.clear()).map_err(Error::Output)
+    }
+}
+
+pub fn show(trace: &Trace, display: &Display, out: &mut dyn Write) -> Result<(), Error> {
+    let (tracer, last, mut printer) = (trace.tracer(), display.last, Printer::new(trace, display));
+    printer.text = format!("# tracer: {}\n#\n", tracer.name());
+    if tracer == Tracer::Profile {
+        printer.text += &Report::of(trace)?.to_string();
+        // Commands still record stack traces, which follow the counts.
+        if Summary::of(trace)?.events == 0 {
+            return printer.flush(out);
+        }
+        printer.text += "#\n";
+    }
+    let is_graph = printer.is_graph;
     // The graph needs no first pass, so its first lines come at once.
     let summary = (!is_graph || last.is_some()).then(|| Summary::of(trace)).transpose()?;
     match &summary {
-        Some(summary) if !is_graph => function::header(&mut text, summary),
-        _ => graph::header(&mut text, &options),
+        Some(summary) if !is_graph => function::header(&mut printer.text, summary),
+        _ => graph::header(&mut printer.text, &printer.options),
     }
 
     let mut hidden = summary.as_ref().zip(last).map_or(0, |(summary, last)| summary.events.saturating_sub(last));
-    let (mut merged, mut nesting) = (Merged::new(trace)?, Nesting::default());
+    let mut merged = Merged::new(trace)?;
     while let Some(event) = merged.next()? {
-        let (task, shown) = (&merged.tasks.all[event.task.0], hidden == 0);
+        let (mut task, shown) = (&merged.tasks.all[event.task.0], hidden == 0);
         hidden -= u64::from(!shown && event.what.is_event());
-        if let Some(summary) = summary.as_ref().filter(|_| !is_graph) {
-            if shown {
-                // A thread goes by its last name throughout, as in the kernel.
-                function::line(&mut text, trace, &summary.tasks.all[summary.tasks.find(task).0], &event);
-            }
-        } else {
-            let following = matches!(event.what, What::Entry { .. }).then(|| merged.following(event.task)).flatten();
-            let mut lines =
-                graph::Lines { text: &mut text, trace, options: &options, task, shown, event: &event, following };
-            let place = nesting.apply(&event, &merged.tasks, &mut lines);
-            lines.other(place);
+        if let Some(summary) = summary.as_ref().filter(|_| !is_graph && shown) {
+            // A thread goes by its last name throughout, as in the kernel.
+            task = &summary.tasks.all[summary.tasks.find(task).0];
         }
-        if let (What::Lost(count), true) = (event.what, shown) {
-            text += &format!("TID:{} [LOST {count} EVENTS]\n", task.tid);
-        }
-        if text.len() >= FLUSH_AT {
-            out.write_all(text.as_bytes()).map_err(Error::Output)?;
-            text.clear();
+        printer.print(trace, &merged, (&event, task), shown);
+        if printer.text.len() >= FLUSH_AT {
+            printer.flush(out)?;
         }
     }
     if let Some(summary) = summary.filter(|_| is_graph && last.is_some()) {
         for (index, task) in merged.tasks.all.iter().enumerate() {
-            open_calls(&mut text, trace, &nesting, TaskId(index), task, summary.last_ticks);
+            open_calls(&mut printer.text, trace, &printer.nesting, TaskId(index), task, summary.last_ticks);
         }
     }
-    out.write_all(text.as_bytes()).map_err(Error::Output)
+    printer.flush(out)
 }
 
 fn open_calls(text: &mut String, trace: &Trace, nesting: &Nesting, id: TaskId, task: &Task, last_ticks: u64) {

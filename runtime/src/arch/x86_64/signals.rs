@@ -1,1 +1,94 @@
-//! What handling a signal needs to know of the CPU.
+//! The handler of fatal signals. It has a dump made, and then lets the signal do what it does by default.
+//!
+//! For that it sends the signal again, with the same details. That is delivered as the handler returns, so a core file
+//! has the registers of the fault.
+
+use crate::sys::{self, syscall};
+use core::arch::global_asm;
+use core::mem::offset_of;
+use core::sync::atomic::AtomicUsize;
+use linux_raw_sys::errno::ETIMEDOUT;
+use linux_raw_sys::general::{
+    __NR_futex, __NR_getpid, __NR_gettid, __NR_rt_sigaction, __NR_rt_sigreturn, __NR_rt_tgsigqueueinfo, __NR_tgkill,
+    FUTEX_WAIT_PRIVATE, SA_ONSTACK, SA_RESTORER, SA_SIGINFO,
+};
+
+/// A module that can make the dump, for as long as it is loaded. A list of them ends with zeros.
+#[repr(C)]
+pub struct Dumper {
+    /// The address of a `u32` in the module, which holds the low half of `function`.
+    pub witness: AtomicUsize,
+    /// An `extern "C" fn()`.
+    pub function: AtomicUsize,
+}
+
+global_asm!(
+    include_str!("signals.s"),
+    dump = sym crate::oops::on_fatal_signal,
+    WITNESS = const offset_of!(Dumper, witness),
+    FUNCTION = const offset_of!(Dumper, function),
+    DUMPER_SIZE = const size_of::<Dumper>(),
+    FUTEX = const __NR_futex,
+    WAIT = const FUTEX_WAIT_PRIVATE,
+    ETIMEDOUT = const ETIMEDOUT,
+    SIGACTION = const __NR_rt_sigaction,
+    GETPID = const __NR_getpid,
+    GETTID = const __NR_gettid,
+    QUEUE = const __NR_rt_tgsigqueueinfo,
+    TGKILL = const __NR_tgkill,
+    SIGRETURN = const __NR_rt_sigreturn,
+    options(att_syntax)
+);
+
+unsafe extern "C" {
+    static elftrace_oops: u8;
+    static elftrace_oops_movable: u8;
+    static elftrace_oops_return: u8;
+    static elftrace_oops_end: u8;
+}
+
+/// `struct kernel_sigaction`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Disposition {
+    /// 0 is the default action.
+    pub handler: usize,
+    flags: u64,
+    restorer: usize,
+    blocked: u64,
+}
+
+impl Disposition {
+    fn new(handler: usize, restorer: usize) -> Self {
+        Self { handler, flags: (SA_SIGINFO | SA_ONSTACK | SA_RESTORER).into(), restorer, blocked: u64::MAX }
+    }
+
+    /// The handler in this module, which must never be unloaded.
+    pub fn in_place() -> Self {
+        Self::new(&raw const elftrace_oops as usize, &raw const elftrace_oops_return as usize)
+    }
+
+    /// A handler in memory of its own, which calls the first of `dumpers` that is still loaded.
+    pub fn apart(dumpers: &'static [Dumper]) -> sys::Result<Self> {
+        let (start, page) = (&raw const elftrace_oops_movable, sys::reserve(super::PAGE)?);
+        let len = &raw const elftrace_oops_end as usize - start as usize;
+        // SAFETY: the code runs at any address, and it fits the new page with the word that it looks for at its end.
+        unsafe {
+            start.copy_to_nonoverlapping(page as *mut u8, len);
+            ((page + len) as *mut *const Dumper).write_unaligned(dumpers.as_ptr());
+            sys::make_executable(page, super::PAGE).inspect_err(|_| sys::unmap(page, super::PAGE))?;
+        }
+        Ok(Self::new(page, page + (&raw const elftrace_oops_return as usize - start as usize)))
+    }
+
+    /// Gives `signal` the disposition `new` if it has the handler of `old`.
+    pub fn replace(signal: u32, old: &Self, new: &Self) {
+        let mut found = Self::default();
+        // SAFETY: the kernel fills in `found` and reads `new`, whose handler lasts for good.
+        unsafe {
+            if syscall!(__NR_rt_sigaction, signal, 0, &raw mut found, 8).is_ok() && found.handler == old.handler {
+                let _ = syscall!(__NR_rt_sigaction, signal, &raw const *new, 0, 8);
+            }
+        }
+    }
+}

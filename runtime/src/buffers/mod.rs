@@ -3,6 +3,8 @@
 //! Nothing tells the runtime that a thread has ended, so a new thread asks the kernel about the owners of a few
 //! buffers, and takes over one whose owner is gone. That bounds the file by the threads alive at one time.
 
+pub mod view;
+
 use crate::arch::PAGE;
 use crate::open_calls::MAX_RUN;
 use crate::session::Session;
