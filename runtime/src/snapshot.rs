@@ -48,6 +48,8 @@ pub fn act(instance: &Instance, action: u32) {
     }
 }
 
+/// Its frame is large, and so is that of a message. They must not add up.
+#[inline(never)]
 fn in_turn(store: &Store, instance: u32, action: u32, waits: bool) -> sys::Result<()> {
     let (begun, start) = (store.header.snapshots_begun.load(Acquire), sys::monotonic_ns());
     loop {

@@ -1,6 +1,6 @@
 //! `dump`, `cpudump` and `ftrace_dump_on_oops`. The oracles are `elftrace show` and the untraced run.
 
-use crate::{ALONE, INSTALL, RECORD, Sample};
+use crate::{ALONE, AWAIT, INSTALL, RECORD, Sample};
 
 const START: &str = "Dumping ftrace buffer:\n";
 const RULE: &str = "---------------------------------\n";
@@ -185,4 +185,30 @@ fn rust_still_reports_a_stack_overflow() {
     let (report, dump) = outcome.stderr.split_at(outcome.stderr.find(START).unwrap());
     assert!(outcome.status == 134 && report.contains("has overflowed its stack"), "{report}");
     assert!(dumped(dump).ends_with("down::down() {\n"));
+}
+
+#[test]
+fn the_handlers_are_there_only_while_the_setting_is_on() {
+    let sample = Sample::build("fatal.c");
+    let [fatal, own] = [[4, 5, 6, 7, 8, 11, 31].as_slice(), &[11]]
+        .map(|signals| format!("SigCgt:\t{:016x}\n", signals.iter().fold(0u64, |set, signal| set | 1 << (signal - 1))));
+    let changes =
+        "'ftrace_dump_on_oops=1' 'ftrace_dump_on_oops=0' 'ftrace_dump_on_oops=2' --stop 'ftrace_dump_on_oops=1'";
+    let outcome = sample.run(&format!(
+        "{AWAIT}; ./traced handle wait work abrt 2> dump & await 'test -e ready'; \
+         for change in {changes}; do elftrace ctl $! $change > /dev/null; grep SigCgt /proc/$!/status; done; \
+         touch go; wait $!"
+    ));
+    assert_eq!((outcome.status, outcome.stdout), (134, [&*fatal, &own, &fatal, &own, &fatal].concat()));
+    assert!(dumped(&sample.ok("cat dump")).contains("work();"));
+}
+
+#[test]
+fn dumps_and_snapshots_take_at_most_two_kibibytes_of_stack() {
+    let sample = Sample::build("painted.c");
+    for (filter, limit) in [("dump", "100000"), ("snapshot", "100000"), ("snapshot", "9000")] {
+        sample.write("filter", format!("measured:{filter}"));
+        let used = sample.number(&format!("ulimit -f {limit}; {ALONE}"));
+        assert!((1000..=2048).contains(&used), "{used} bytes for {filter} within {limit}");
+    }
 }

@@ -2,6 +2,9 @@
 
 use crate::follow::{COUNTED, Counted, check_counting, counting};
 use crate::{ALONE, AWAIT, RECORD, Sample, calls};
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 const SNAPSHOT: &str = "elftrace.data --snapshot";
 
@@ -96,4 +99,58 @@ fn a_snapshot_that_does_not_fit_is_reported_once_and_does_no_harm() {
     assert_eq!(outcome.stderr.lines().count(), 1);
     assert_eq!(check_counting(&sample.ok("elftrace show --snapshot")), [Counted { shown: 100, all: 100 }]);
     assert_eq!(sample.info(["events"]), [1000]);
+}
+
+#[test]
+fn ctl_takes_clears_and_frees_one() {
+    let sample = counting();
+    sample.write("filter", COUNTED);
+    let text = sample.ok(&format!(
+        "{AWAIT}; {ALONE} 1 100001 await=100000 & await 'test -e ready'; \
+         for value in 1 2 1 0; do elftrace ctl $! \"snapshot = $value\" > /dev/null || exit; \
+         echo $(elftrace info --snapshot 2>&1 | grep -oE 'events.*|no snapshot') $(($(stat -c %b elftrace.data) / 2000)); \
+         done; touch go; wait $!"
+    ));
+    let (seen, megabytes): (Vec<_>, Vec<_>) = text.lines().map(|line| line.rsplit_once(' ').unwrap()).unzip();
+    assert_eq!(seen, ["events: 100000", "events: 0", "events: 100000", "no snapshot"]);
+    assert!(megabytes[3] < megabytes[2], "{text}");
+}
+
+#[test]
+fn ctl_never_waits_for_a_thread_that_is_taking_one() {
+    let sample = counting();
+    sample.write("filter", format!("{COUNTED}buffer_size_kb = 64\non_3:snapshot"));
+    let said = sample.ok(&format!(
+        "{AWAIT}; {ALONE} 3 0 & await 'elftrace info --snapshot > /dev/null'; \
+         for _ in {{1..10}}; do elftrace ctl $! 'snapshot = 1' 2>&1 > /dev/null; done; \
+         elftrace ctl $! --stop > /dev/null && await '! elftrace info | grep -q running' && kill $!"
+    ));
+    assert!(said.lines().all(|line| line.ends_with("the snapshot is not changed: another is being taken")), "{said}");
+    assert!(!check_counting(&sample.ok("elftrace show --snapshot")).is_empty());
+}
+
+#[test]
+fn damage_never_makes_a_snapshots_reader_or_a_follower_panic_or_hang() {
+    let sample = counting();
+    let traces = [ALONE, RECORD].map(|way| {
+        sample.trace_unchanged(way, "buffer_size_kb = 4", "2 300 snapshot=140");
+        sample.read("elftrace.data")
+    });
+    let word = prop_oneof![any::<u64>(), 0..70u64, Just(u64::MAX), (0..64u32).prop_map(|bit| 1 << bit)];
+    let damage = (0..traces.len(), prop::collection::vec((any::<Index>(), word), 1..20));
+    let config = Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 100, ..Config::default() };
+    let result = TestRunner::new(Config { max_shrink_iters: 50, ..config }).run(&damage, |(which, changes)| {
+        let mut bytes = traces[which].clone();
+        let words = bytes.as_chunks_mut::<8>().0;
+        // Headers hold small numbers, and zeros just after them.
+        let is_small = |word: [u8; 8]| (1..1 << 32).contains(&u64::from_le_bytes(word));
+        let places: Vec<_> = (4..words.len()).filter(|&at| words[at - 3..=at].iter().any(|&it| is_small(it))).collect();
+        changes.iter().for_each(|(place, value)| words[*place.get(&places)] = value.to_le_bytes());
+        sample.write("elftrace.data", &bytes);
+        let outcome = sample
+            .run("for flag in --snapshot '' --follow; do timeout 20 elftrace show $flag > /dev/null; echo $?; done");
+        prop_assert!(outcome.stdout.lines().all(|status| ["0", "1"].contains(&status)), "{outcome:?}");
+        Ok(())
+    });
+    result.unwrap();
 }
