@@ -35,6 +35,11 @@ impl Trace {
         let warnings = patterns.into_iter().filter(|(.., matched)| !matched).map(|(line, pattern, _)| {
             let names = tables.iter().map(|&(name, _)| name);
             let absent = pattern.module.filter(|wanted| !names.clone().any(|name| glob::matches(wanted, name)));
+            let in_module = |name| pattern.module.is_none_or(|wanted| glob::matches(wanted, name));
+            let functions = tables.iter().filter(|(name, _)| in_module(name)).flat_map(|(_, table)| traceable(table));
+            if let Some(unmet) = pattern.unmet(functions) {
+                return format!("line {line}: warning: {unmet}");
+            }
             let (what, text) = absent.map_or(("traceable function", pattern.function), |name| ("traced module", name));
             let mut nearest = Nearest::new(text);
             match absent {

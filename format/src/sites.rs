@@ -4,8 +4,10 @@
 //! it is a run of 4-aligned records, with any number of zero words between them. A trace holds a copy.
 //!
 //! ```text
-//! Header | name | other spellings, split by NUL | zeros up to a multiple of 4
+//! Header | name | other spellings, split by NUL | [source's path] | zeros up to a multiple of 4 | [distance to the path]
 //! ```
+//!
+//! The distance is an `i32` from the record's start. Records of one piece share a path, which the first of them holds.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -117,7 +119,8 @@ pub struct Header {
     pub header_size: u8,
     /// A [`Kind`], or 0 for a function that cannot be traced and is listed only to name it as a caller.
     pub kind: u8,
-    pub reserved: [u8; 2],
+    /// Of the source file's path. If it is not zero, the record ends with the distance to that.
+    pub source_len: u16,
     /// If not zero: from the function's entry to code that does the work of the replaced bytes, and then goes on.
     pub body: i32,
 }
@@ -126,13 +129,15 @@ pub struct Header {
 const SHORTEST_HEADER: usize = core::mem::offset_of!(Header, body);
 
 /// One function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Record<'a> {
     pub header: Header,
     /// What is shown: demangled, with no parameter list.
     pub name: &'a [u8],
     /// What else a filter may call it: the mangled name and any aliases, split by NUL.
     pub spellings: &'a [u8],
+    /// The path of its source file. Empty if that is not known.
+    pub source: &'a [u8],
 }
 
 impl<'a> Record<'a> {
@@ -148,25 +153,36 @@ impl<'a> Record<'a> {
 
     /// Appends the record to `table`, with the header's sizes worked out here. Names are cut at 65,535 bytes.
     pub fn write(&self, table: &mut impl for<'b> Extend<&'b u8>) {
+        self.write_sharing(None, table);
+    }
+
+    /// The same, where the table may hold the source's path already, `earlier` bytes before this record.
+    /// Returns the distance from the record to the path.
+    pub fn write_sharing(&self, earlier: Option<u32>, table: &mut impl for<'b> Extend<&'b u8>) -> i32 {
         let cut = |text: &'a [u8]| &text[..text.len().min(usize::from(u16::MAX))];
-        let (name, spellings) = (cut(self.name), cut(self.spellings));
-        let used = size_of::<Header>() + name.len() + spellings.len();
-        let size = used.next_multiple_of(ALIGN);
+        let (name, spellings, source) = (cut(self.name), cut(self.spellings), cut(self.source));
+        let names_end = size_of::<Header>() + name.len() + spellings.len();
+        let (path, distance) = earlier.map_or((source, names_end as i32), |back| (&[], (back as i32).wrapping_neg()));
+        let (used, ending) = (names_end + path.len(), if source.is_empty() { &[] } else { distance.as_bytes() });
+        let padding = &[0; ALIGN][..used.next_multiple_of(ALIGN) - used];
         let header = Header {
-            size: size as u32,
+            size: (used + padding.len() + ending.len()) as u32,
+            source_len: source.len() as u16,
             header_size: size_of::<Header>() as u8,
             name_len: name.len() as u16,
             spellings_len: spellings.len() as u16,
             ..self.header
         };
-        for part in [header.as_bytes(), name, spellings, &[0; ALIGN][..size - used]] {
+        for part in [header.as_bytes(), name, spellings, path, padding, ending] {
             table.extend(part);
         }
+        distance
     }
 
-    /// The record that `bytes` starts with.
+    /// The record at `offset` in `table`.
     #[inline]
-    pub fn read(bytes: &'a [u8]) -> Option<Self> {
+    pub fn read(table: &'a [u8], offset: usize) -> Option<Self> {
+        let bytes = table.get(offset..)?;
         let header_size = usize::from(*bytes.get(core::mem::offset_of!(Header, header_size))?);
         let header = match bytes.get(..header_size).filter(|stored| stored.len() >= SHORTEST_HEADER)? {
             stored if stored.len() >= size_of::<Header>() => Header::read_from_prefix(stored).ok()?.0,
@@ -181,7 +197,14 @@ impl<'a> Record<'a> {
         }
         let text = bytes.get(header_size..header.size as usize)?;
         let (name, rest) = text.split_at_checked(header.name_len.into())?;
-        Some(Self { header, name, spellings: rest.get(..header.spellings_len.into())? })
+        let source = match header.source_len {
+            0 => &[],
+            len => {
+                let distance = i32::from_ne_bytes(*rest.last_chunk()?);
+                table.get(offset.wrapping_add_signed(distance as isize)..)?.get(..len.into())?
+            }
+        };
+        Some(Self { header, name, spellings: rest.get(..header.spellings_len.into())?, source })
     }
 }
 
@@ -215,7 +238,7 @@ pub fn records(table: &[u8]) -> impl Iterator<Item = Result<Placed<'_>, Damaged>
         if rest.is_empty() {
             return None;
         }
-        let record = Record::read(rest);
+        let record = Record::read(table, start);
         offset = record.map_or(table.len(), |record| start + record.header.size as usize);
         Some(record.map(|record| Placed { offset: start, record }).ok_or(Damaged(start)))
     })
@@ -228,9 +251,9 @@ mod tests {
     fn sample() -> Vec<u8> {
         let header = Header { entry: -64, kind: Kind::Fentry as u8, ..Header::default() };
         let mut table = Vec::new();
-        Record { header, name: b"ns::f", spellings: b"_ZN2ns1fEv\0alias" }.write(&mut table);
+        Record { header, name: b"ns::f", spellings: b"_ZN2ns1fEv\0alias", source: b"" }.write(&mut table);
         table.extend([0; 8]);
-        Record { header: Header::default(), name: b"plain", spellings: b"" }.write(&mut table);
+        Record { name: b"plain", ..Record::default() }.write(&mut table);
         table
     }
 
@@ -242,6 +265,17 @@ mod tests {
         assert_eq!(read[0].record.names().collect::<Vec<_>>(), [&b"ns::f"[..], b"_ZN2ns1fEv", b"alias"]);
         assert_eq!(read[0].entry(0x1000), 0x1000 - 64);
         assert_eq!((read[0].record.is_site(), read[1].record.is_site()), (true, false));
+    }
+
+    #[test]
+    fn records_share_a_path_wherever_their_piece_lands() {
+        let (record, mut piece) = (Record { name: b"f", source: b"src/a.c", ..Record::default() }, Vec::new());
+        let path = record.write_sharing(None, &mut piece) as usize;
+        record.write_sharing(Some((piece.len() - path) as u32), &mut piece);
+        let table = [sample(), piece.clone()].concat();
+        let sources: Vec<_> = records(&table).map(|placed| placed.unwrap().record.source).collect();
+        assert_eq!(sources, [&b""[..], b"", b"src/a.c", b"src/a.c"]);
+        assert_eq!(piece.windows(3).filter(|text| text == b"a.c").count(), 1);
     }
 
     #[test]

@@ -80,12 +80,17 @@ pub fn unpack_embedded(elf: &Elf) -> Option<Vec<u8>> {
 }
 
 /// Adds the symbols of a `separate` debug file and of an `embedded` one to those of a linked file.
-pub fn add_symbols<'a>(elf: &mut Elf<'a>, separate: Option<&'a [u8]>, embedded: Option<&'a [u8]>) -> Result<(), Error> {
+/// Returns the separate one.
+pub fn add_symbols<'a>(
+    elf: &mut Elf<'a>,
+    separate: Option<&'a [u8]>,
+    embedded: Option<&'a [u8]>,
+) -> Result<Option<Elf<'a>>, Error> {
     let separate = separate.map(|debug| matching(elf, debug)).transpose()?;
     if elf.is_object() {
-        return Ok(());
+        return Ok(None);
     }
-    for debug in separate.into_iter().chain(embedded.and_then(|file| Elf::parse(file).ok())) {
+    for debug in separate.iter().chain(&embedded.and_then(|file| Elf::parse(file).ok())) {
         // The two files need not number their sections alike.
         let code = elf.sections.iter().enumerate().filter(|(_, section)| section.is_code());
         let own: std::collections::HashMap<_, _> = code.map(|(index, s)| ((s.name, s.address), index)).collect();
@@ -95,7 +100,7 @@ pub fn add_symbols<'a>(elf: &mut Elf<'a>, separate: Option<&'a [u8]>, embedded: 
         };
         elf.symbols.extend(debug.symbols.iter().filter_map(adopt));
     }
-    Ok(())
+    Ok(separate)
 }
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! What a scan finds: plain data, the same for every CPU and kind of file.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use elftrace_format::sites::{Header, Kind, Patch, Record};
 
@@ -36,7 +38,13 @@ pub struct Function {
     /// The mangled name and any aliases.
     pub spellings: Vec<String>,
     pub site: Result<Site, Skip>,
+    /// The path of its source file, if the file tells.
+    pub source: Option<Arc<str>>,
 }
+
+/// Where one site table holds each path, so that its records share them.
+#[derive(Default)]
+pub struct Sources(HashMap<Arc<str>, usize>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Site {
@@ -67,12 +75,18 @@ impl Edit {
 impl Function {
     /// Appends the function's record to a site table. The record must lie within 2 GiB of the function.
     pub fn write_record(&self, record_address: LinkAddr, table: &mut Vec<u8>) {
-        self.write_record_with(record_address, None, table);
+        self.write_record_with(record_address, None, &mut Sources::default(), table);
     }
 
-    /// The same, where `body` is the address that [`Site::moved`] was encoded for.
+    /// The same, where `sources` goes with the table, and `body` is the address that [`Site::moved`] was encoded for.
     /// A site that needs a body and has none is written as a function that cannot be traced.
-    pub fn write_record_with(&self, record_address: LinkAddr, body: Option<LinkAddr>, table: &mut Vec<u8>) {
+    pub fn write_record_with(
+        &self,
+        record_address: LinkAddr,
+        body: Option<LinkAddr>,
+        sources: &mut Sources,
+        table: &mut Vec<u8>,
+    ) {
         let mut header = Header {
             entry: self.address.0.wrapping_sub(record_address.0) as i32,
             function_size: u32::try_from(self.size).unwrap_or(u32::MAX),
@@ -86,6 +100,13 @@ impl Function {
             header.site_offset = site.address.0.wrapping_sub(self.address.0) as i32;
             header.patch = site.patch;
         }
-        Record { header, name: self.name.as_bytes(), spellings: self.spellings.join("\0").as_bytes() }.write(table);
+        let (spellings, source) = (self.spellings.join("\0"), self.source.as_deref().unwrap_or_default());
+        let record =
+            Record { header, name: self.name.as_bytes(), spellings: spellings.as_bytes(), source: source.as_bytes() };
+        let (start, earlier) = (table.len(), sources.0.get(source).map(|path| (table.len() - path) as u32));
+        let distance = record.write_sharing(earlier, table);
+        if let (Some(source), None) = (&self.source, earlier) {
+            sources.0.insert(source.clone(), start + distance as usize);
+        }
     }
 }

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use elftrace_format::descriptor::Descriptor;
 use elftrace_format::sites;
 use object::{Endian, elf};
-use recordmcount::{LinkAddr, Scan};
+use recordmcount::{LinkAddr, Scan, Sources};
 use zerocopy::IntoBytes;
 
 use crate::arch::Arch;
@@ -105,14 +105,15 @@ fn lists_every_site(program: &Elf, scan: &Scan) -> bool {
 
 fn add_site_table(draft: &mut Draft, scan: &Scan, bodies: Option<&Bodies>) -> Result<usize, Error> {
     let address = draft.next_address(sites::ALIGN as u64);
-    let mut table = Vec::new();
+    let (mut table, mut sources) = (Vec::new(), Sources::default());
     for (index, function) in scan.functions.iter().enumerate() {
         let record = address + table.len() as u64;
         // The runtime and the moved code lie between the two, so they are within reach too.
         if record.abs_diff(function.address.0) > limits::REACH {
             return Err(Error::TooLarge);
         }
-        function.write_record_with(LinkAddr(record), bodies.and_then(|bodies| bodies.addresses[index]), &mut table);
+        let body = bodies.and_then(|bodies| bodies.addresses[index]);
+        function.write_record_with(LinkAddr(record), body, &mut sources, &mut table);
     }
     Ok(draft.add_table(sites::SECTION, sites::ALIGN as u64, table))
 }

@@ -95,6 +95,9 @@ impl Functions {
             }
             Some(wanted) if !glob::matches(wanted, module) => ("traceable function in that module", pattern.function),
             _ => {
+                if let Some(unmet) = pattern.unmet(self.records()) {
+                    return say(format_args!("{}: line {line}: warning: {unmet}", Text(filter)));
+                }
                 self.records().filter(|record| record.is_site()).for_each(|record| nearest.offer(record.name));
                 ("traceable function", pattern.function)
             }

@@ -1,7 +1,8 @@
 //! Applies a filter's lists to the functions of one module.
 
-use super::{Command, Count, Filter, List, Pattern, Step, glob};
+use super::{Command, Count, Filter, List, Pattern, Step, Text, glob};
 use crate::sites::Record;
+use core::fmt;
 
 /// What a rule does to one function, in one instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,12 +51,56 @@ impl Marks {
     }
 }
 
-impl Pattern<'_> {
+impl<'a> Pattern<'a> {
     fn matches(&self, function: &Record) -> bool {
-        function.names().any(|name| glob::matches(self.function, name))
-            && function.is_site()
-            && function.header.function_size >= self.least_size
-            && self.file.is_none()
+        self.names(function) && function.header.function_size >= self.least_size && self.has_source(function.source)
+    }
+
+    fn names(&self, function: &Record) -> bool {
+        function.names().any(|name| glob::matches(self.function, name)) && function.is_site()
+    }
+
+    /// `:file:` matches a whole path, or what follows any of its slashes.
+    fn has_source(&self, mut path: &[u8]) -> bool {
+        let Some(wanted) = self.file else { return true };
+        while !path.is_empty() && !glob::matches(wanted, path) {
+            path = path.iter().position(|&byte| byte == b'/').and_then(|at| path.get(at + 1..)).unwrap_or_default();
+        }
+        !path.is_empty()
+    }
+
+    /// For a pattern that matches none of `functions`: why, if it is not for their names.
+    pub fn unmet<'b>(self, functions: impl Iterator<Item = Record<'b>>) -> Option<impl fmt::Display> {
+        let mut unmet = Unmet { pattern: self, named: 0, sourceless: 0, largest: None };
+        for function in functions.filter(|function| self.names(function)) {
+            unmet.named += 1;
+            unmet.sourceless += u32::from(function.source.is_empty());
+            unmet.largest =
+                unmet.largest.max(self.has_source(function.source).then_some(function.header.function_size));
+        }
+        (unmet.named > 0).then_some(unmet)
+    }
+}
+
+/// What became of the functions that have a pattern's name.
+struct Unmet<'a> {
+    pattern: Pattern<'a>,
+    named: u32,
+    sourceless: u32,
+    /// Of those that are from its source file.
+    largest: Option<u32>,
+}
+
+impl fmt::Display for Unmet<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { pattern: Pattern { function, file, least_size, .. }, named, sourceless, largest } = *self;
+        write!(out, "no traceable function matches '{}'", Text(function))?;
+        file.iter().try_for_each(|file| write!(out, " in the source file '{}'", Text(file)))?;
+        match largest {
+            Some(largest) => write!(out, " with {least_size} bytes or more; the largest has {largest}"),
+            None if sourceless == 0 => Ok(()),
+            None => write!(out, "; there is no source information for {sourceless} of {named}: compile with -g"),
+        }
     }
 }
 
@@ -94,13 +139,15 @@ mod tests {
 
     #[test]
     fn rules_apply_in_order() {
-        let header = Header { kind: Kind::Fentry as u8, ..Header::default() };
-        let functions = [("a1", ""), ("a2", ""), ("b", "_Z1bv")].map(|(name, other)| Record {
-            header,
-            name: name.as_bytes(),
-            spellings: other.as_bytes(),
-        });
-        let rows: [(&str, &str, &[u32]); 16] = [
+        let header = Header { kind: Kind::Fentry as u8, function_size: 16, ..Header::default() };
+        let functions =
+            [("a1", "", "/x/src/a.c"), ("a2", "", ""), ("b", "_Z1bv", "b.cc")].map(|(name, other, source)| Record {
+                header,
+                name: name.as_bytes(),
+                spellings: other.as_bytes(),
+                source: source.as_bytes(),
+            });
+        let rows: [(&str, &str, &[u32]); 23] = [
             // filter, what it traces, lines that match nothing
             ("", "a1 a2 b", &[]),
             ("a*", "a1 a2", &[]),
@@ -109,6 +156,13 @@ mod tests {
             ("!a1\na*", "a1 a2", &[]),
             ("set_ftrace_notrace = a1\na*", "a2", &[]),
             ("_Z1bv", "b", &[]),
+            ("*:file:a.c", "a1", &[]),
+            ("*:file:src/*", "a1", &[]),
+            ("*:file:/x/src/a.c", "a1", &[]),
+            ("*:file:rc/a.c", "", &[1]),
+            ("*:file:*", "a1 b", &[]),
+            ("a*:size:16", "a1 a2", &[]),
+            ("a*:size:17", "", &[1]),
             ("#\ntypo", "", &[2]),
             ("*:mod:libz*", "", &[1]),
             ("b:mod:prog", "b", &[]),

@@ -2,6 +2,7 @@
 
 mod draft;
 mod read;
+mod unpack;
 mod write;
 
 use object::elf::{self, RelocationType, SectionFlags, SectionType, SymbolInfo, SymbolOther, SymbolSection};

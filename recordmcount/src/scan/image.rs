@@ -22,6 +22,8 @@ const SECTION_ALIGN: u64 = 16;
 
 pub struct Image<'a> {
     pub elf: &'a Elf<'a>,
+    /// The separate debug file of a linked file.
+    pub debug: Option<&'a Elf<'a>>,
     pub arch: &'static dyn Arch,
     pub frames: Frames<'a>,
     /// The code sections, sorted by address. They do not overlap.
@@ -92,6 +94,7 @@ impl<'a> Image<'a> {
         regions.iter().for_each(|region| bases[region.section] = Some(region.address));
         let mut image = Self {
             elf,
+            debug: None,
             arch,
             frames: Frames::read(elf),
             relocations: relocations(elf, &bases)?,

@@ -8,6 +8,8 @@ mod bodies;
 mod frames;
 mod image;
 mod known;
+mod lines;
+mod sources;
 mod tables;
 mod unwind;
 
@@ -39,8 +41,9 @@ const KERNEL_TEXT: [&str; 8] = [
 pub fn scan_file(data: &[u8], start: LinkAddr, options: Options) -> Result<(Scan, LinkAddr), Error> {
     let mut elf = Elf::parse(data)?;
     let embedded = debug_file::unpack_embedded(&elf);
-    debug_file::add_symbols(&mut elf, options.debug, embedded.as_deref())?;
-    let image = Image::new(&elf, start)?;
+    let debug = debug_file::add_symbols(&mut elf, options.debug, embedded.as_deref())?;
+    let mut image = Image::new(&elf, start)?;
+    image.debug = debug.as_ref();
     let wants_all = (options.all || image.has_all()) && !elf.is_object();
     Ok((if wants_all { scan_all(&image)? } else { scan(&image, Calls::Nop) }, image.end().max(start)))
 }
@@ -61,11 +64,11 @@ fn scan_all(image: &Image) -> Result<Scan, Error> {
 
 /// Names the functions, and gives them the sites that the compiler made.
 fn list(image: &Image, findings: &[Findings]) -> Scan {
-    let named = |body: &Body| {
+    let named = |(body, source): (&Body, _)| {
         let (name, spellings) = body.names();
-        Function { address: body.address, size: body.size, name, spellings, site: Err(Skip::NoSite) }
+        Function { address: body.address, size: body.size, name, spellings, site: Err(Skip::NoSite), source }
     };
-    let mut functions: Vec<_> = image.bodies().par_iter().map(named).collect();
+    let mut functions: Vec<_> = image.bodies().par_iter().zip(sources::find(image)).map(named).collect();
     let entry_only = entry_only(image, findings, Vec::new(), |_| None);
 
     let mut scan = Scan::default();

@@ -51,6 +51,13 @@ impl Survey<'_> {
         let mut site = site(self.image, Kind::Plt, found.address, found.displaced);
         site.patch.flags = flags | if callee_named(symbol).is_some() { Patch::ENTRY_ONLY } else { 0 };
         let spellings = spellings.into_iter().map(|spelling| spelling + IMPORT_SUFFIX).collect();
-        Some(Function { address: found.address, size, name: name + IMPORT_SUFFIX, spellings, site: Ok(site) })
+        Some(Function {
+            address: found.address,
+            size,
+            name: name + IMPORT_SUFFIX,
+            spellings,
+            site: Ok(site),
+            source: None,
+        })
     }
 }
