@@ -78,6 +78,11 @@ pub enum What {
         text: Box<[u8]>,
         stack: u64,
     },
+    /// A stack trace at the entry of `function`. The innermost caller is first.
+    Stack {
+        function: Function,
+        callers: Box<[Caller]>,
+    },
     /// A typed event of a later release.
     Unknown,
     /// This many events are missing here.
@@ -170,7 +175,8 @@ impl<'a> State<'a> {
                 (self.ticks, self.function_event(event))
             }
             Item::Marker(moment, text) => (moment.ticks, What::Marker { text: text.into(), stack: moment.stack }),
-            Item::UnknownEvent => (self.ticks, What::Unknown),
+            Item::Stack(moment, &[site, ref addresses @ ..]) => (moment.ticks, self.stack(site as u32, addresses)),
+            Item::UnknownEvent | Item::Stack(..) => (self.ticks, What::Unknown),
             note => return self.note(note, trace, tasks, ready),
         };
         self.written = self.written.wrapping_add(1);
@@ -190,6 +196,11 @@ impl<'a> State<'a> {
                 What::Call { function: site.function, caller }
             }
         }
+    }
+
+    fn stack(&self, site: u32, return_addresses: &[u64]) -> What {
+        let callers = return_addresses.iter().map(|&address| self.callers.name(self.image, address, site)).collect();
+        What::Stack { function: Image::site(self.image, site).function, callers }
     }
 
     fn note(&mut self, item: Item, trace: &'a Trace, tasks: &mut Tasks, ready: &mut VecDeque<Event>) {

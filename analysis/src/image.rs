@@ -25,6 +25,10 @@ impl Module {
     pub fn name(&self) -> &[u8] {
         self.path.rsplit(|&byte| byte == b'/').next().unwrap_or(&self.path)
     }
+
+    fn function_at(&self, address: u64) -> Option<&(Range<i64>, Function)> {
+        self.table.function_at(address.wrapping_sub(self.stored.table_address) as i64)
+    }
 }
 
 pub struct Image {
@@ -101,9 +105,23 @@ impl Image {
         below.iter().rev().take_while(move |placed| placed.reach > address).take(MAX_OVERLAP).filter_map(
             move |placed| {
                 let module = &self.modules[placed.module];
-                Some((module, module.table.function_at(address.wrapping_sub(module.stored.table_address) as i64)?))
+                Some((module, module.function_at(address)?.1))
             },
         )
+    }
+
+    pub fn function_size(&self, site: u32) -> Option<u32> {
+        let numbered = self.numbered(site)?;
+        numbered.table.sizes.get(site.checked_sub(numbered.first_site)? as usize).copied()
+    }
+
+    /// The function with a return address from the stack at `site`, the address's offset in it, and its size.
+    pub fn locate(&self, return_address: u64, site: u32) -> Option<(Function, u64, u64)> {
+        let Caller::Named(name) = Callers::default().name(Some(self), return_address, site) else { return None };
+        let (module, _) = self.callers(return_address).find(|&(_, function)| function == name)?;
+        let (extent, _) = module.function_at(return_address.wrapping_sub(1))?;
+        let start = module.stored.table_address.wrapping_add_signed(extent.start);
+        Some((name, return_address.wrapping_sub(start), extent.end.abs_diff(extent.start)))
     }
 }
 
@@ -127,13 +145,26 @@ pub struct Callers {
 impl Callers {
     pub fn set(&mut self, image: Option<&Image>, address: u64) {
         self.slots.resize(elftrace_format::ring::CALLER_SLOTS, Ok(Caller::Address(0)));
-        let mut functions = image.into_iter().flat_map(|image| image.callers(address)).map(|(_, function)| function);
         let slot = address as usize % self.slots.len();
-        self.slots[slot] = match functions.next() {
+        self.slots[slot] = Self::at_any_time(image, address);
+    }
+
+    /// The caller, or the address if that depends on the time.
+    fn at_any_time(image: Option<&Image>, address: u64) -> Result<Caller, u64> {
+        let mut functions = image.into_iter().flat_map(|image| image.callers(address)).map(|(_, function)| function);
+        match functions.next() {
             None => Ok(Caller::Address(address)),
             Some(first) if functions.all(|other| other == first) => Ok(Caller::Named(first)),
             Some(_) => Err(address),
-        };
+        }
+    }
+
+    /// The caller with a return address from the stack at `site`.
+    pub fn name(&self, image: Option<&Image>, address: u64, site: u32) -> Caller {
+        Self::at_any_time(image, address).unwrap_or_else(|address| {
+            let chosen = image.and_then(|image| self.choose(image, address, image.numbered(site)));
+            chosen.map_or(Caller::Address(address), Caller::Named)
+        })
     }
 
     /// The caller of a call to `site`.

@@ -191,7 +191,7 @@ impl Nesting {
                     self.threads[task.0].current().0.push(site, stack, None);
                 }
             }
-            What::Call { .. } | What::Unknown => {}
+            What::Call { .. } | What::Stack { .. } | What::Unknown => {}
         }
         let (current, outer) = self.threads[task.0].current();
         Place { depth: outer + current.calls.len(), ..place }

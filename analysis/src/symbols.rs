@@ -30,6 +30,8 @@ pub struct Site {
 #[derive(Default)]
 pub struct Table {
     pub sites: Vec<Site>,
+    /// The bytes of each one's function.
+    pub sizes: Vec<u32>,
     /// Each function's addresses, less the table's. Sorted.
     extents: Vec<(Range<i64>, Function)>,
     /// Around all of those.
@@ -43,9 +45,9 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn function_at(&self, address: i64) -> Option<Function> {
+    pub fn function_at(&self, address: i64) -> Option<&(Range<i64>, Function)> {
         let below = &self.extents[..self.extents.partition_point(|(extent, _)| extent.start <= address)];
-        below.last().filter(|(extent, _)| extent.contains(&address)).map(|&(_, function)| function)
+        below.last().filter(|(extent, _)| extent.contains(&address))
     }
 
     fn imports(&self) -> impl Iterator<Item = Record<'_>> + Clone {
@@ -61,7 +63,11 @@ impl Table {
     pub fn traced(&self, sites: u64, filter: &[u8], module: &[u8]) -> u64 {
         let (mut marks, mut names) = (vec![Marks::default(); self.imports().count()], HashSet::new());
         if self.import_names < marks.len() as u64 {
-            let mut change = |index: usize, slot, change| (slot == 0).then(|| marks[index].apply(change)).unwrap_or(());
+            let mut change = |index: usize, slot, change| {
+                if slot == 0 {
+                    marks[index].apply(change)
+                }
+            };
             filter::select((&mut Filter::default(), filter), module, self.imports(), &mut change, &mut |_, _, _| {});
         }
         let repeats = self.imports().zip(marks).filter(|(import, marks)| marks.traced() && !names.insert(import.name));
@@ -115,6 +121,7 @@ impl Symbols {
             let (record, start) = (placed.record, placed.entry(0) as i64);
             let function = self.intern(record.name);
             table.sites.push(Site { function, entry_only: record.header.patch.entry_only() });
+            table.sizes.push(record.header.function_size);
             table.extents.push((start..start + i64::from(record.header.function_size), function));
             table.site_count += u64::from(record.is_site());
             if record.is_site() && record.header.kind == Kind::Plt as u8 {

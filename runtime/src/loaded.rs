@@ -1,7 +1,10 @@
 //! What the ELF headers in memory say: a file's segments, and the order in which the loader searches libraries.
 
 use core::ffi::{CStr, c_char};
-use linux_raw_sys::elf::{DT_HASH, DT_STRTAB, DT_SYMTAB, ELFMAG, Elf_Ehdr, Elf_Phdr, Elf_Sym, PT_DYNAMIC, PT_LOAD};
+use core::ops::Range;
+use linux_raw_sys::elf::{
+    DT_HASH, DT_STRTAB, DT_SYMTAB, ELFMAG, Elf_Ehdr, Elf_Phdr, Elf_Sym, PF_R, PT_DYNAMIC, PT_LOAD,
+};
 
 /// An ELF file as it is loaded.
 #[derive(Clone, Copy)]
@@ -31,6 +34,15 @@ impl Loaded {
         };
         let first = headers.iter().find(|header| header.p_type == PT_LOAD)?;
         Some(Self { headers, bias: elf_header.wrapping_sub(first.p_vaddr.wrapping_sub(first.p_offset)) })
+    }
+
+    /// The readable segment that `address` is in.
+    #[inline(never)]
+    pub fn segment_at(self, address: usize) -> Option<Range<usize>> {
+        self.headers.iter().filter(|header| header.p_type == PT_LOAD && header.p_flags & PF_R != 0).find_map(|header| {
+            let start = self.bias.wrapping_add(header.p_vaddr);
+            Some(start..start.wrapping_add(header.p_memsz)).filter(|segment| segment.contains(&address))
+        })
     }
 
     /// The value of a tag in the dynamic section.
@@ -71,14 +83,18 @@ impl Loaded {
         }
     }
 
+    /// The address of the first [`LinkMap`] of this program, or 0.
+    pub fn first_link_map(self) -> Option<usize> {
+        const DT_DEBUG: usize = 21;
+        // SAFETY: the tag is 0, or leads to a version and then the first map.
+        Some(unsafe { (self.tag(DT_DEBUG)? as *const [usize; 2]).as_ref() }?[1])
+    }
+
     /// The paths of this program's libraries, in the order in which they are searched for a symbol.
     pub fn libraries(self) -> impl Iterator<Item = &'static [u8]> {
-        const DT_DEBUG: usize = 21;
-        // SAFETY: the tag is 0, or leads to a version and then the first map. No library comes or goes meanwhile:
-        // we run at the start, or within `dlopen`.
+        // SAFETY: no library comes or goes meanwhile: we run at the start, or within `dlopen`.
         unsafe {
-            let first =
-                self.tag(DT_DEBUG).and_then(|debug| (debug as *const [*const LinkMap; 2]).as_ref()?[1].as_ref());
+            let first = self.first_link_map().and_then(|first| (first as *const LinkMap).as_ref());
             let maps = core::iter::successors(first, |map| map.next.as_ref());
             maps.filter(|map| !map.path.is_null()).map(|map| CStr::from_ptr(map.path).to_bytes())
         }

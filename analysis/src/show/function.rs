@@ -36,6 +36,13 @@ pub fn line(text: &mut String, trace: &Trace, task: &Task, event: &Event) {
         What::Marker { text: ref marker, .. } => {
             start().and_then(|()| writeln!(text, "tracing_mark_write: {}", super::marker(marker)))
         }
+        What::Stack { function, ref callers } => start().and_then(|()| {
+            writeln!(text, "<stack trace>\n => {}", trace.symbols.name(function))?;
+            callers.iter().try_for_each(|caller| match *caller {
+                Caller::Named(caller) => writeln!(text, " => {}", trace.symbols.name(caller)),
+                Caller::Address(address) => writeln!(text, " => {address:#x}"),
+            })
+        }),
         _ => Ok(()),
     };
 }

@@ -65,6 +65,7 @@ impl Lines<'_> {
                 self.line(place.depth, None, &["/* ", &super::marker(text).to_string(), " */"])
             }
             What::Call { function, .. } => self.line(place.depth, None, &[self.trace.symbols.name(*function), "();"]),
+            What::Stack { .. } => super::function::line(self.text, self.trace, self.task, self.event),
             _ => {}
         }
     }

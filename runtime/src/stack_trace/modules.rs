@@ -1,0 +1,128 @@
+//! Finds the entry of `.eh_frame` for an address, in whichever file is loaded there, without the loader's lock.
+
+use super::memory::{Memory, Reader};
+use crate::launch::Launch;
+use crate::loaded::Loaded;
+use crate::sys::{self, Errno, syscall};
+use core::mem::offset_of;
+use core::ops::Range;
+use linux_raw_sys::elf::{Elf_Ehdr, Elf_Phdr};
+use linux_raw_sys::errno::EFAULT;
+use linux_raw_sys::general::__NR_process_vm_readv;
+
+const PT_GNU_EH_FRAME: u32 = 0x6474_e550;
+/// Ends a list that is changing under us, or is damaged.
+const MOST_LIBRARIES: usize = 8192;
+
+fn index_of(file: Loaded) -> Option<usize> {
+    let header = file.headers.iter().find(|header| header.p_type == PT_GNU_EH_FRAME)?;
+    Some(file.bias.wrapping_add(header.p_vaddr))
+}
+
+/// The segment with the unwind data of a file that is sure to stay loaded.
+#[inline(never)]
+pub fn unwind_segment(elf_header: usize) -> Range<usize> {
+    Loaded::at(elf_header).and_then(|file| file.segment_at(index_of(file)?)).unwrap_or_default()
+}
+
+/// The only entry that may cover `pc`.
+pub fn find_entry(memory: &Memory, launch: &Launch, pc: usize) -> Option<usize> {
+    let holder = |elf_header| load(memory, elf_header).filter(|file| file.segment_at(pc).is_some());
+    let file = holder(launch.elf_header)
+        .or_else(|| holder(launch.program_header))
+        .or_else(|| holder(launch.vdso))
+        .or_else(|| holder(library_below(memory, Loaded::at(launch.program_header)?, pc)?))?;
+    match index_of(file) {
+        Some(index) => search(memory, index, pc),
+        #[cfg(any(linked, not(freestanding)))]
+        None if file.segment_at(launch.program_header).is_some() => unindexed::search(memory, file.bias, pc),
+        None => None,
+    }
+}
+
+#[inline(never)]
+fn load(memory: &Memory, elf_header: usize) -> Option<Loaded> {
+    let field = |offset, bytes| memory.number(elf_header.wrapping_add(offset), bytes);
+    let start = elf_header.wrapping_add(field(offset_of!(Elf_Ehdr, e_phoff), 8)?);
+    let len = field(offset_of!(Elf_Ehdr, e_phnum), 2)? * size_of::<Elf_Phdr>();
+    let is_whole = (elf_header | start).is_multiple_of(8) && (1..=crate::arch::PAGE).contains(&len);
+    (is_whole && memory.has(elf_header) && memory.has(start) && memory.has(start + len - 1))
+        .then(|| Loaded::at(elf_header))?
+}
+
+/// The highest address up to `pc` at which the loader has put a library. Libraries are linked for address 0.
+fn library_below(memory: &Memory, program: Loaded, pc: usize) -> Option<usize> {
+    let (mut next, mut best) = (program.first_link_map()?, 0);
+    for _ in 0..MOST_LIBRARIES {
+        let Some([bias, _, _, after]) = read_link_map(memory, next) else { break };
+        (next, best) = (after, if bias <= pc { best.max(bias) } else { best });
+    }
+    Some(best)
+}
+
+/// Another thread may free the map at any moment, so the kernel makes the copy, where that is allowed.
+fn read_link_map(memory: &Memory, address: usize) -> Option<[usize; 4]> {
+    let mut map = [0; 4];
+    let (to, from) = ([map.as_mut_ptr() as usize, size_of_val(&map)], [address, size_of_val(&map)]);
+    // SAFETY: the kernel fills in `map`.
+    match unsafe { syscall!(__NR_process_vm_readv, sys::tid(), to.as_ptr(), 1, from.as_ptr(), 1) } {
+        Ok(_) => Some(map),
+        Err(Errno(EFAULT)) => None,
+        Err(_) => Some([memory.word(address)?, 0, 0, memory.word(address + 24)?]),
+    }
+}
+
+/// Searches the sorted table of an `.eh_frame_hdr`.
+fn search(memory: &Memory, index: usize, pc: usize) -> Option<usize> {
+    /// Pairs of 4-byte distances from the header, as every linker writes them.
+    const TABLE_ENCODING: u8 = 0x3b;
+    let mut header = Reader::new(memory, index);
+    let [_, frames, count, TABLE_ENCODING] = (header.unsigned(4) as u32).to_ne_bytes() else { return None };
+    header.pointer(frames);
+    let (mut len, mut first) = (header.pointer(count), header.at);
+    let address = |at| index.wrapping_add(Reader::new(memory, at).signed(4));
+    while len > 1 {
+        let middle = first.wrapping_add((len / 2).wrapping_mul(8));
+        (first, len) = if address(middle) <= pc { (middle, len - len / 2) } else { (first, len / 2) };
+    }
+    Some(address(first.wrapping_add(4)))
+}
+
+/// gcc links a static program with no `.eh_frame_hdr`. The rewriter adds one, but a linked runtime has to do without.
+#[cfg(any(linked, not(freestanding)))]
+mod unindexed {
+    use super::Memory;
+    use crate::stack_trace::rules;
+    use crate::sys::File;
+    use core::mem::offset_of;
+    use core::sync::atomic::AtomicUsize;
+    use core::sync::atomic::Ordering::{Acquire, Release};
+    use linux_raw_sys::elf::Elf_Ehdr;
+    use linux_raw_sys::general::O_RDONLY;
+
+    /// The link address and the size of the program's `.eh_frame`, from its section headers, which are not loaded.
+    fn find_section() -> Option<(usize, usize)> {
+        let file = File::open(c"/proc/self/exe", O_RDONLY).ok()?;
+        let sections = file.read_value::<u64>(offset_of!(Elf_Ehdr, e_shoff) as u64).ok()?;
+        let [count, names] = file.read_value::<[u16; 2]>(offset_of!(Elf_Ehdr, e_shnum) as u64).ok()?;
+        let section = |index: u16| file.read_value::<[u64; 5]>(sections.wrapping_add(64 * u64::from(index))).ok();
+        let [_, _, _, names, _] = section(names)?;
+        (0..count).filter_map(section).find_map(|[name, _, address, _, size]| {
+            let name = file.read_value::<[u8; 10]>(names.wrapping_add((name as u32).into()));
+            (name == Ok(*b".eh_frame\0")).then_some((address as usize, size as usize))
+        })
+    }
+
+    pub fn search(memory: &Memory, bias: usize, pc: usize) -> Option<usize> {
+        static START: AtomicUsize = AtomicUsize::new(0);
+        static END: AtomicUsize = AtomicUsize::new(0);
+        if END.load(Acquire) == 0 {
+            let (address, size) = find_section().unwrap_or((1, 0));
+            START.store(bias.wrapping_add(address), Release);
+            END.store(bias.wrapping_add(address).wrapping_add(size), Release);
+        }
+        core::iter::successors(Some(START.load(Acquire)), |&entry| Some(entry + 4 + memory.number(entry, 4)?))
+            .take_while(|&entry| entry < END.load(Acquire))
+            .find(|&entry| rules::at(memory, entry, pc).is_some())
+    }
+}
