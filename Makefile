@@ -23,7 +23,7 @@ test:
 
 lint:
 	$(CARGO) fmt --check
-	rustfmt --check --edition 2024 launcher/auditor/lib.rs
+	rustfmt --check --edition 2024 launcher/auditor/lib.rs runtime/hooks/lib.rs selftest/workload/main.rs
 	$(CARGO) clippy --all-targets --locked -- -D warnings
 	shellcheck .ci/run .ci/install-tools
 	$(CC) -Wall -Wextra -Werror -fsyntax-only examples/*.c $(filter-out %/queries.c,$(wildcard bench/programs/*.c))

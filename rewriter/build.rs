@@ -1,4 +1,4 @@
-//! Builds the runtime on stable Rust: `elftrace-rt-ROOM.so` to embed, and `elftrace-rt.o` to link.
+//! Builds the runtime on stable Rust: `elftrace-rt-ROOM.so` to embed, and `elftrace-rt.o` and `elftrace-hooks.a` to link.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -22,6 +22,39 @@ fn main() {
 
     let emit = format!("--emit=obj={}", out.join("elftrace-rt.o").display());
     build(&root, &out, "staticlib", &["--cfg=linked", &emit]);
+
+    let members = [("mcount", "mcount"), ("fentry", "__fentry__"), ("thunks", "elftrace_prebuilt_thunks")];
+    let members = members.map(|(name, symbol)| (name, symbol, build_member(&root, &out, name)));
+    fs::write(out.join("elftrace-hooks.a"), archive(&members)).unwrap();
+}
+
+fn build_member(root: &Path, out: &Path, name: &str) -> Vec<u8> {
+    let object = out.join(format!("{name}.o"));
+    let mut rustc = Command::new(env::var_os("RUSTC").unwrap());
+    rustc.args(["runtime/hooks/lib.rs", "--edition=2024", "--crate-type=lib", "--emit=obj", "-Ccodegen-units=1"]);
+    rustc.args(["--target", &env::var("TARGET").unwrap(), &format!("--cfg=member=\"{name}\""), "-o"]).arg(&object);
+    assert!(rustc.current_dir(root).status().expect("cannot run rustc").success(), "cannot build the hooks");
+    fs::read(object).unwrap()
+}
+
+/// An archive in GNU's format. Each member comes with its name and the symbol that a linker takes it for.
+fn archive(members: &[(&str, &str, Vec<u8>)]) -> Vec<u8> {
+    let member = |name: &str, body: &[u8]| {
+        let header = format!("{name:16}{0:<12}{0:<6}{0:<6}{1:<8}{2:<10}`\n", 0, 644, body.len());
+        [header.as_bytes(), body, &b"\n"[..body.len() % 2]].concat()
+    };
+    let index = |offsets: &[usize]| {
+        let numbers = [members.len()].into_iter().chain(offsets.iter().copied());
+        let names = members.iter().flat_map(|(_, symbol, _)| symbol.bytes().chain([0]));
+        let body = Vec::from_iter(numbers.flat_map(|number| (number as u32).to_be_bytes()).chain(names));
+        [&b"!<arch>\n"[..], &member("/", &body)].concat()
+    };
+    let (start, mut offsets, mut rest) = (index(&vec![0; members.len()]).len(), Vec::new(), Vec::new());
+    for (name, _, object) in members {
+        offsets.push(start + rest.len());
+        rest.extend(member(&format!("{name}.o/"), object));
+    }
+    [index(&offsets), rest].concat()
 }
 
 /// Returns the folder of the result.

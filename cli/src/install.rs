@@ -7,8 +7,7 @@ use std::path::Path;
 
 const HEADER: &str = include_str!("../../runtime/include/elftrace.h");
 /// Once its calls are NOPs, nothing in a program would pull the runtime out of an archive.
-const LIBRARY: &str =
-    "/* A linker script: the runtime is linked whether or not anything refers to it. */\nINPUT(elftrace-rt.o)\n";
+const LIBRARY: &str = "/* A linker script: the runtime is linked whether or not anything refers to it. */\nINPUT(elftrace-rt.o elftrace-hooks.a)\n";
 
 pub fn install(prefix: &Path, destdir: Option<&Path>) -> Result<(), Failure> {
     let prefix = std::path::absolute(prefix).about(prefix)?;
@@ -24,6 +23,7 @@ pub fn install(prefix: &Path, destdir: Option<&Path>) -> Result<(), Failure> {
         ("include", "elftrace.h", HEADER.as_bytes()),
         ("lib", "libelftrace.a", LIBRARY.as_bytes()),
         ("lib", "elftrace-rt.o", elftrace_rewriter::LINKED_RUNTIME),
+        ("lib", "elftrace-hooks.a", elftrace_rewriter::LINKED_HOOKS),
         ("lib/pkgconfig", "elftrace.pc", pkg_config.as_bytes()),
     ];
     for (folder, name, content) in files {

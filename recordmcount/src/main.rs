@@ -19,7 +19,7 @@ struct Arguments {
     /// Warn of mcount calls that are not listed
     #[arg(short)]
     warn: bool,
-    /// Add the tables, but leave the code as it is
+    /// Add the tables, but leave the code as it is: -lelftrace then traces it with no code written at run time
     #[arg(long)]
     keep_calls: bool,
     /// Objects and archives, changed in place

@@ -44,6 +44,8 @@ use crate::write::Plan;
 
 /// The runtime as one relocatable object, for programs that are linked with it.
 pub const LINKED_RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/elftrace-rt.o"));
+/// The archive that goes with it: `mcount`, `__fentry__` and thunks, for programs that keep their calls.
+pub const LINKED_HOOKS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/elftrace-hooks.a"));
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rewritten {

@@ -2,6 +2,7 @@
 
 use crate::arch::{Routine, Stubs};
 use crate::array::Array;
+use crate::hooks::{self, Hooks};
 use crate::launch::Launch;
 use crate::loaded::Loaded;
 use crate::message::{GaveUp, give_up, say};
@@ -26,6 +27,7 @@ use linux_raw_sys::errno::ERANGE;
 struct Own {
     sites: Sites,
     stubs: Stubs,
+    hooks: Option<Hooks>,
     /// The trace that it is registered in, how much of that trace's rules it has followed, and what those add up to.
     trace: *const Trace,
     numbered: Numbered,
@@ -46,8 +48,13 @@ pub fn sites() -> Option<&'static Sites> {
     own().map(|own| &own.sites)
 }
 
-pub fn cannot_patch(path: &[u8], errno: Errno) -> GaveUp {
-    give_up(path, &format_args!("cannot turn sites on: {errno}"))
+/// Says that no code can be written. A module that has kept sites goes on with those.
+pub fn cannot_patch(path: &[u8], errno: Errno) -> Result<(), GaveUp> {
+    if !cfg!(linked) || !hooks::are_used() {
+        return Err(give_up(path, &format_args!("cannot turn sites on: {errno}")));
+    }
+    say(format_args!("{}: warning: only functions that kept their calls are traced: {errno}", Text(path)));
+    Ok(())
 }
 
 /// Readies all that the sites need, and returns the edits that are left to make. With no trace, they turn all off.
@@ -71,11 +78,12 @@ pub fn follow(session: &Session, launch: &Launch, mappings: &Mappings, warns: bo
     }
     thread::share_tables(session.top());
     oops::follow(session, launch);
-    let (edits, traced) = own.plan(session, launch, path).map_err(|errno| cannot_patch(path, errno))?;
+    let (edits, traced) = own.plan(session, launch, path)?;
     if let Some(trace) = trace {
         own.numbered.publish(&trace.store, path, traced).map_err(no_trace)?;
         trace.clock.calibrate_now(trace.store.header);
     }
+    own.hooks().inspect(|hooks| hooks.publish());
     Ok(edits)
 }
 
@@ -92,15 +100,30 @@ fn enter(session: &Session, launch: &Launch, trace: &Trace, numbered: Numbered, 
     session.allocations.free_departed(launch.elf_header);
     let sites = Sites::new(launch.elf_header, numbered.module.first_site, count)?;
     Unwinders::find(Loaded::at(launch.program_header), &Functions(launch.table)).keep();
+    thunks::use_written();
+    let hooks = Hooks::find(&Functions(launch.table), &sites)?;
     // SAFETY: nothing reads it before the flag is set.
     unsafe {
-        (&raw mut OWN).cast::<Own>().write(Own { sites, stubs: Stubs::new(), trace, numbered, followed: 0, filter })
+        (&raw mut OWN).cast::<Own>().write(Own {
+            sites,
+            stubs: Stubs::new(),
+            hooks,
+            trace,
+            numbered,
+            followed: 0,
+            filter,
+        })
     };
     HAS_OWN.store(true, Relaxed);
     Ok(())
 }
 
 impl Own {
+    /// Only a linked runtime has any, and the others are spared the code.
+    fn hooks(&self) -> Option<Hooks> {
+        self.hooks.filter(|_| cfg!(linked))
+    }
+
     fn select(
         &mut self,
         session: &Session,
@@ -130,13 +153,19 @@ impl Own {
     }
 
     /// Returns the edits, and how many sites are then traced.
-    fn plan(&mut self, session: &Session, launch: &Launch, path: &[u8]) -> sys::Result<(Array<Edit>, u32)> {
-        let routines = Routines::of(session);
-        let mut plan = Plan::new(launch.elf_header, &self.sites, &mut self.stubs)?;
-        let (mut traced, mut left_off, mut example, mut has_stubs) = (0, 0, None, false);
+    fn plan(&mut self, session: &Session, launch: &Launch, path: &[u8]) -> Result<(Array<Edit>, u32), GaveUp> {
+        let (routines, hooks, no_memory) = (Routines::of(session), self.hooks(), |errno| give_up(path, &errno));
+        let mut plan = Plan::new(launch.elf_header, &self.sites, &mut self.stubs).map_err(no_memory)?;
+        let (mut traced, mut kept, mut left_off, mut example, mut has_stubs) = (0, 0, 0, None, false);
         for (index, (record, entry)) in Functions(launch.table).with_entries().enumerate() {
-            let (routine, is_traced) = routines.choose(&self.sites.all[index], record.header.patch.entry_only());
+            let site = &self.sites.all[index];
+            let (routine, is_traced) = routines.choose(site, record.header.patch.entry_only() || site.entry_only.get());
             let routine: Option<Routine> = routine.filter(|_| record.is_site());
+            if let Some(hooks) = hooks.filter(|_| site.is_kept.get()) {
+                hooks.set(self.sites.first + index as u32, site.body.get(), routine);
+                kept += u32::from(is_traced && routine.is_some());
+                continue;
+            }
             match plan.set(index, entry, &record.header, routine) {
                 Ok(()) => traced += u32::from(is_traced && routine.is_some()),
                 Err(reason) => (left_off, example) = (left_off + 1, example.or(Some((record.name, reason)))),
@@ -150,10 +179,10 @@ impl Own {
             };
             say(format_args!("{}: warning: {left_off} left untraced, first {}: {reason}", Text(path), Text(name)));
         }
-        let edits = plan.seal()?;
-        for pool in [Pool::Fast, Pool::General].into_iter().filter(|&pool| has_stubs && routines.needs(pool)) {
-            thunks::start(pool)?;
+        let mut pools = [Pool::Fast, Pool::General].into_iter().filter(|&pool| has_stubs && routines.needs(pool));
+        match plan.seal().and_then(|edits| pools.try_for_each(thunks::start).map(|()| edits)) {
+            Ok(edits) => Ok((edits, traced + kept)),
+            Err(errno) => cannot_patch(path, errno).and_then(|()| Ok((Array::new(0).map_err(no_memory)?, kept))),
         }
-        Ok((edits, traced))
     }
 }

@@ -29,6 +29,7 @@ mod dump;
 mod fast;
 mod follow;
 mod general;
+mod hooks;
 mod instance;
 mod launch;
 mod listing;

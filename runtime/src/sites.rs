@@ -17,6 +17,8 @@ pub struct Site {
     pub body: Cell<usize>,
     marks: [Cell<Marks>; MAX_INSTANCES],
     pub entry_only: Cell<bool>,
+    /// It is turned on through [`crate::hooks`], and not by a jump.
+    pub is_kept: Cell<bool>,
     /// The bytes under its jump.
     pub saved: Cell<[u8; 6]>,
 }
@@ -73,11 +75,20 @@ impl Sites {
         Ok(Self { first, all, patched, elf_header })
     }
 
+    /// `count` zeroed values, which last as long as the module.
+    ///
+    /// # Safety
+    /// All zeros are a valid `T`.
+    pub unsafe fn allocate<T>(&self, count: usize) -> sys::Result<&'static [T]> {
+        // SAFETY: the caller's promise.
+        unsafe { session().allocations.add(self.elf_header, count) }
+    }
+
     pub fn change(&self, index: usize, slot: usize, change: Change) -> sys::Result<()> {
         if let Change::Command(command, Some(count)) = change {
             if COUNTS[slot].load(Acquire).is_null() {
                 // SAFETY: they are valid as zeros.
-                let all = unsafe { session().allocations.add::<Counts>(self.elf_header, self.all.len()) }?;
+                let all = unsafe { self.allocate::<Counts>(self.all.len()) }?;
                 COUNTS[slot].store(all.as_ptr().cast_mut().wrapping_sub(self.first as usize), Release);
             }
             // SAFETY: the array is there, and `index` is within it.

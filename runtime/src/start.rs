@@ -47,5 +47,5 @@ fn start_module(session: &Session, launch: &Launch, mappings: &Mappings) -> Resu
     let edits = follow::follow(session, launch, mappings, warns)?;
     // Threads that a library's constructor has started may call into the program, but not into a library that is not set up.
     patch::apply(launch.elf_header, &edits, launch.is_program() && patch::has_other_threads())
-        .map_err(|errno| follow::cannot_patch(mappings.path_at(launch.elf_header), errno))
+        .or_else(|errno| follow::cannot_patch(mappings.path_at(launch.elf_header), errno))
 }

@@ -119,9 +119,28 @@ static BLOCKS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 static ALL_BLOCKS: AtomicUsize = AtomicUsize::new(0);
 static READY: [[AtomicBool; COUNT / BLOCK]; 2] = [const { [const { AtomicBool::new(false) }; COUNT / BLOCK] }; 2];
 
+/// Where the thunks in use start, and their bytes.
+pub static AREA: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+
+/// Has this module use the thunks that it writes, unless [`use_prebuilt`] follows.
+pub fn use_written() {
+    AREA[0].store(arch::thunks(), Relaxed);
+    AREA[1].store(BYTES, Relaxed);
+}
+
+/// Has this module use the `count` thunks at `start`, which serve both pools. None has been handed out yet.
+pub fn use_prebuilt(start: usize, count: usize) {
+    AREA[0].store(start, Relaxed);
+    AREA[1].store(count * THUNK_SIZE, Relaxed);
+}
+
+fn are_prebuilt() -> bool {
+    cfg!(linked) && AREA[0].load(Relaxed) != arch::thunks()
+}
+
 /// Makes sure that `pool` has its first thunks, if there is room.
 pub fn start(pool: Pool) -> sys::Result<()> {
-    if BLOCKS[pool as usize].load(Relaxed) == 0 { write_block(pool, 0) } else { Ok(()) }
+    if BLOCKS[pool as usize].load(Relaxed) == 0 && !are_prebuilt() { write_block(pool, 0) } else { Ok(()) }
 }
 
 fn write_block(pool: Pool, block: usize) -> sys::Result<()> {
@@ -193,7 +212,7 @@ pub fn find(return_address: usize, stack: usize, body: usize, exits: Exits) -> O
         link.earlier.store(exits.earlier.0, Relaxed);
         let event = (Action::Exit.at(exits.own.site()) >> 32) as u32;
         link.exit.store(if exits.own.is_fast() { event } else { offset }, Relaxed);
-        let second_frame = arch::thunks() + offset as usize + arch::SECOND_FRAME;
+        let second_frame = AREA[0].load(Relaxed) + offset as usize + arch::SECOND_FRAME;
         frames.first.store(if unwinders.two_frames { second_frame } else { return_address }, Relaxed);
         frames.second.store(return_address, Relaxed);
         frames.has_second.store(unwinders.two_frames.into(), Relaxed);
@@ -205,11 +224,15 @@ pub fn find(return_address: usize, stack: usize, body: usize, exits: Exits) -> O
     } else if unwinders.overwrites {
         frames(offset).second.store(return_address, Relaxed);
     }
-    Some(arch::thunks() + offset as usize)
+    Some(AREA[0].load(Relaxed) + offset as usize)
 }
 
 #[cold]
 fn take(pool: Pool) -> Option<u32> {
+    if are_prebuilt() {
+        let next = |taken: usize| Some(taken + 1).filter(|index| index * THUNK_SIZE < AREA[1].load(Relaxed));
+        return TAKEN[0].fetch_update(Relaxed, Relaxed, next).ok().map(|taken| ((taken + 1) * THUNK_SIZE) as u32);
+    }
     let (taken, ready) = (&TAKEN[pool as usize], &READY[pool as usize]);
     let index = 1 + taken.fetch_update(Relaxed, Relaxed, |taken| (taken + 1 < COUNT).then_some(taken + 1)).ok()?;
     let block = index / BLOCK;

@@ -5,7 +5,7 @@ mod x86_64;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 
-/// What a site that is on runs.
+/// What a site that is on runs. A hook tells them apart by their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Routine {
     /// The `profile` tracer.

@@ -1,9 +1,10 @@
 //! Joins the assembly files to the Rust: the layouts that they use, and the symbols that they define.
 
-use super::PAGE;
+use super::{Frame, PAGE};
 use crate::arch::Routine;
 use crate::fast::Fast;
 use crate::general;
+use crate::hooks::{self, Shared};
 use crate::instance::Instance;
 use crate::scope::Scope;
 use crate::session::{self, Session};
@@ -38,7 +39,7 @@ macro_rules! assemble {
 }
 
 assemble! {
-    ["events.s", "thunks.s", "editor.s", "control.s"]
+    ["events.s", "hook.s", "thunk_rules.s", "thunks.s", "editor.s", "control.s"]
     serve = sym crate::control::serve,
     mailbox = sym crate::control::MAILBOX,
     globals = sym thread::GLOBALS,
@@ -65,6 +66,20 @@ assemble! {
     SITE_SIZE_LOG = const size_of::<Site>().ilog2(),
     SITE_BODY = const offset_of!(Site, body),
     buckets = sym thunks::BUCKETS,
+    thunk_area = sym thunks::AREA,
+    IS_LINKED = const cfg!(linked) as u8,
+    hooks = sym hooks::SHARED,
+    HOOK_TABLE = const offset_of!(Shared, table),
+    HOOK_MASK = const offset_of!(Shared, mask),
+    HOOK_FACTOR = const hooks::FACTOR,
+    HOOK_SHIFT = const hooks::SHIFT,
+    AT_ENTRY = const Frame::AtEntry as u8,
+    FRAMED = const Frame::Framed as u8,
+    REALIGNED_BY_R10 = const Frame::RealignedByR10 as u8,
+    COUNT = const Routine::Count as u8,
+    GRAPH = const Routine::Graph as u8,
+    IN_SCOPE = const Routine::InScope as u8,
+    EXIT = const Action::Exit.at(0) >> 32,
     THUNK_BYTES = const thunks::BYTES,
     FIRST = const offset_of!(Frames, first),
     HAS_SECOND = const offset_of!(Frames, has_second),
@@ -144,6 +159,28 @@ pub fn descriptor() -> &'static Descriptor {
     &elftrace_descriptor
 }
 
+/// The addresses of what was linked from `elftrace-hooks.a`. Each is 0 if it was not.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct LinkedHooks {
+    pub thunks: usize,
+    pub hooks: [usize; 2],
+}
+
+#[inline]
+pub fn linked_hooks() -> LinkedHooks {
+    #[cfg(linked)]
+    {
+        unsafe extern "C" {
+            safe static elftrace_linked_hooks: LinkedHooks;
+        }
+        elftrace_linked_hooks
+    }
+    #[cfg(not(linked))]
+    LinkedHooks::default()
+}
+
+/// The room for thunks that are written at run time. The links follow it.
 pub fn thunks() -> usize {
     &raw const elftrace_thunks as usize
 }

@@ -67,14 +67,14 @@
 .endm
 
 # Appends the event whose action and site are in %esi. Needs RECORD_RARELY with the same name.
-.macro RECORD name
+.macro RECORD name, stack=%rsp
     THREAD .Lslow_\name, .Lslow_\name
 .Lagain_\name:
     mov {HEAD}(%rcx), %rdi
     rdtsc
     cmp {TICKS_HIGH}(%rcx), %edx
     jne .Lslow_\name
-    mov %rsp, %rdx
+    mov \stack, %rdx
     sub {STACK_BASE}(%rcx), %rdx
     cmp ${STACK_SLOTS} * 8, %rdx
     jae .Lrebase_\name
@@ -103,6 +103,37 @@
     jmp .Lrecorded_\name
 .endm
 
+# Puts the thunk for the return address in %rax and the site in %esi into %rcx. Needs NEXT_LINK with the same name.
+.macro FIND_LINK name
+    mov %eax, %ecx
+    xor %esi, %ecx
+    movzwl %cx, %ecx
+    lea {buckets}(%rip), %rdx
+    mov (%rdx,%rcx,4), %ecx
+    lea elftrace_links(%rip), %rdx
+.Lcompare_\name:
+    cmp {LINK_RETURN}(%rdx,%rcx), %rax
+    jne .Lnext_link_\name
+    cmp {LINK_SITE}(%rdx,%rcx), %esi
+    jne .Lnext_link_\name
+    add {thunk_area}(%rip), %rcx
+.endm
+
+# Goes to `ask` if there is no such thunk, unless this is a tail call. Then it goes on, with the event in %esi.
+.macro NEXT_LINK name, ask
+.Lnext_link_\name:
+    mov {LINK_NEXT}(%rdx,%rcx), %ecx
+    test %ecx, %ecx
+    jnz .Lcompare_\name
+    # A return address in a fast thunk means a tail call, whose exit that thunk records.
+    sub {thunk_area}(%rip), %rax
+    cmp {thunk_area}+8(%rip), %rax
+    jae \ask
+    testl ${GENERAL}, {LINK_SITE} - {THUNK_RETURN}(%rdx,%rax)
+    jnz \ask
+    or ${TAIL_ENTRY}, %esi
+.endm
+
 # Drops the return address, which the thunk stands for, and goes to the thunk.
 .macro TO_THUNK
     RESTORE
@@ -119,33 +150,12 @@ FUNCTION elftrace_graph_entry
     UNLESS_ON .Lask_unless_off
     mov -8(%rsp), %esi
     mov (%rsp), %rax
-    mov %eax, %ecx
-    xor %esi, %ecx
-    movzwl %cx, %ecx
-    lea {buckets}(%rip), %rdx
-    mov (%rdx,%rcx,4), %ecx
-    lea elftrace_thunks+{THUNK_BYTES}(%rip), %rdx
-.Lcompare:
-    cmp {LINK_RETURN}(%rdx,%rcx), %rax
-    jne .Lnext_link
-    cmp {LINK_SITE}(%rdx,%rcx), %esi
-    jne .Lnext_link
-    lea -{THUNK_BYTES}(%rdx,%rcx), %rax
-    mov %rax, -56(%rsp)
+    FIND_LINK entry
+    mov %rcx, -56(%rsp)
     RECORD entry
     TO_THUNK
 
-.Lnext_link:
-    mov {LINK_NEXT}(%rdx,%rcx), %ecx
-    test %ecx, %ecx
-    jnz .Lcompare
-    # A return address in a fast thunk means a tail call, whose exit that thunk records.
-    sub %rax, %rdx
-    cmp ${THUNK_BYTES}, %rdx
-    jae .Lask
-    testl ${GENERAL}, {THUNK_BYTES} - {THUNK_RETURN} + {LINK_SITE}(%rax)
-    jnz .Lask
-    or ${TAIL_ENTRY}, %esi
+    NEXT_LINK entry, .Lask
     RECORD lone_entry
 .Lto_body:
     mov -8(%rsp), %eax
