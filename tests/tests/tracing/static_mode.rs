@@ -194,3 +194,16 @@ fn calls_past_the_last_thunk_are_counted() {
     assert_eq!(sample.calls(), calls("main=1 f=17000"));
     assert_eq!(sample.info(["untimed_calls"]), [17_001 - 16_383]);
 }
+
+#[test]
+fn ctl_turns_kept_sites_on_and_off() {
+    let sample = build("gcc", "-O1 -fno-inline -pg", "$S/lines.c", "");
+    let answers = sample.ok(
+        "coproc ./under mdwe ./traced; ask() { echo >&${COPROC[1]} && read -u ${COPROC[0]} && echo $REPLY; }; \
+         ask && elftrace ctl $COPROC_PID answer count >&2 && ask && elftrace ctl $COPROC_PID '!count' >&2 && ask && \
+         elftrace ctl $COPROC_PID 'current_tracer = nop' >&2 && ask && \
+         elftrace ctl $COPROC_PID 'current_tracer = function_graph' >&2 && ask",
+    );
+    assert_eq!(answers, "1\n2\n3\n4\n5\n");
+    assert_eq!(sample.graph().outline, "answer{ count } answer answer");
+}
