@@ -22,6 +22,8 @@ struct Site {
     kind: &'static str,
     /// The function must see its real return address, so its exit is not traced.
     entry_only: bool,
+    /// The path of its source file, if the file tells.
+    source: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -33,7 +35,7 @@ struct Skipped {
 
 impl fmt::Display for Sites {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        for Site { address, function, kind, entry_only } in &self.sites {
+        for Site { address, function, kind, entry_only, .. } in &self.sites {
             let note = if *entry_only { "  (entry only: it uses its return address)" } else { "" };
             writeln!(out, "{address:#010x}  {kind:<10}  {}{note}", Text(function.as_bytes()))?;
         }
@@ -70,6 +72,7 @@ pub fn sites(file: &Path, scope: &Scope) -> Result<Sites, Failure> {
                 function: function.name,
                 kind: site.kind.name(),
                 entry_only: site.patch.entry_only(),
+                source: function.source.as_deref().map(str::to_owned),
             }),
             Err(reason) => list.skipped.push(Skipped {
                 function: function.name,

@@ -11,7 +11,7 @@ use object::elf::{SHF_ALLOC, SHF_WRITE, SHT_PROGBITS};
 
 use crate::elf::{Draft, Elf, MCOUNT_LOC, PATCHABLE, Relocation, Section};
 use crate::scan::{self, Image, Region, hook_named, within};
-use crate::{Calls, Edit, Error, Function, LinkAddr, Scan};
+use crate::{Calls, Edit, Error, Function, LinkAddr, Scan, Sources};
 
 #[derive(Debug, Default)]
 pub struct Recorded {
@@ -131,12 +131,12 @@ fn add_records(draft: &mut Draft, image: &Image, region: &Region, functions: &[F
         return Ok(());
     }
     let (symbol, kind) = (draft.section_symbol(region.section), image.arch.table_relocations().distance);
-    let (mut table, mut relocations) = (Vec::new(), Vec::new());
+    let (mut table, mut relocations, mut sources) = (Vec::new(), Vec::new(), Sources::default());
     for function in functions {
         let addend = (function.address.0 - region.address) as i64 + sites::ENTRY_FIELD as i64;
         relocations.push(Relocation { offset: (table.len() + sites::ENTRY_FIELD) as u64, kind, symbol, addend });
         // This leaves the distance to the function zero, for the linker to fill in.
-        function.write_record(function.address, &mut table);
+        function.write_record_with(function.address, None, &mut sources, &mut table);
     }
     let header = Section { kind: SHT_PROGBITS, flags: SHF_ALLOC, align: sites::ALIGN as u64, ..Section::default() };
     draft.add_dependent(region.section, sites::SECTION, header, table, relocations)
