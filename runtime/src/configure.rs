@@ -154,7 +154,8 @@ impl<'a> Held<'a> {
 
     #[inline(never)]
     fn set(&self, is_held: bool) -> bool {
-        self.0.instances.iter().all(|instance| instance.rings.hold(is_held) && instance.counters.hold(is_held))
+        stack_tracer::hold(self.0, is_held)
+            && self.0.instances.iter().all(|instance| instance.rings.hold(is_held) && instance.counters.hold(is_held))
     }
 }
 

@@ -53,9 +53,10 @@ impl Listing<'_> {
         }
         for named in &NAMED {
             let value = match named.setting {
-                Setting::Snapshot | Setting::StackMaxSize => continue,
+                Setting::Snapshot => continue,
                 shared if shared.is_shared() && self.slot != 0 => continue,
                 Setting::TracingOn => instance.switch.is_on().into(),
+                Setting::StackMaxSize => crate::stack_tracer::max_size(session),
                 Setting::TraceClock => session.trace().clock.kind,
                 setting => settings.get(setting),
             };

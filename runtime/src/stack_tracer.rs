@@ -165,6 +165,20 @@ pub fn set_max_size(session: &Session, bytes: u32) {
     session.stack_tracer.max_size.store(bytes, Relaxed);
 }
 
+/// The bytes of the deepest stack so far, or what they were last set to.
+pub fn max_size(session: &Session) -> u32 {
+    session.stack_tracer.max_size.load(Relaxed)
+}
+
+/// Keeps threads from writing to the trace, or lets them again. False if one is writing now.
+pub fn hold(session: &Session, is_held: bool) -> bool {
+    let change = |writer| match writer {
+        HELD => Some(if is_held { HELD } else { 0 }),
+        _ => (is_held && (writer == 0 || sys::has_ended(sys::pid(), writer))).then_some(HELD),
+    };
+    session.stack_tracer.writer.fetch_update(Acquire, Relaxed, change).is_ok() || !is_held
+}
+
 /// The trace is ending.
 pub fn retire(session: &Session) {
     session.stack_tracer.let_go();
