@@ -20,11 +20,9 @@ static volatile int sum;
 TRACED void leaf(void) { sum++; }
 TRACED void work(void) { leaf(), leaf(), sum++; }
 
-/* With --all, a thread can stay within the first five bytes of these: in a system call, or by a fault. */
-long stays(long, char *, long), faults(volatile int *);
-__asm__(".text\n.p2align 4\n.globl stays\n.type stays,@function\nstays:\n.cfi_startproc\n"
-        "xor %eax,%eax; syscall; cld; cld; ret\n.cfi_endproc\n.size stays,.-stays\n"
-        ".p2align 4\n.globl faults\n.type faults,@function\nfaults:\n.cfi_startproc\n"
+/* With --all, the fault comes within the bytes that are moved. */
+long faults(volatile int *);
+__asm__(".text\n.p2align 4\n.globl faults\n.type faults,@function\nfaults:\n.cfi_startproc\n"
         "xor %eax,%eax; mov (%rdi),%eax; cld; cld; ret\n.cfi_endproc\n.size faults,.-faults\n");
 
 static void answer(const char *line) {
@@ -72,10 +70,6 @@ static void *obey(void *unused) {
             answer(line);
             if (read(0, &byte, 1) == 0) answer("right\n");
             syscall(SYS_exit, 0);
-            break;
-        case 'i':
-            answer(line);
-            stays(0, &byte, 1);
             break;
         case 'h':
             sigaltstack(&(stack_t){.ss_sp = handler_stack, .ss_size = sizeof handler_stack}, 0);

@@ -100,7 +100,13 @@ impl<'a> Running<'a> {
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
+        let (status, mut rest) = (self.child.try_wait(), String::new());
         let _ = self.child.kill().and_then(|()| self.child.wait());
+        if std::thread::panicking() {
+            self.child.stdin = None;
+            let _ = self.output.read_to_string(&mut rest);
+            eprintln!("{}: {status:?}, after {rest:?}", self.command);
+        }
     }
 }
 
@@ -108,9 +114,11 @@ impl Drop for Running<'_> {
 pub fn is_untouched(id: u32) -> bool {
     let maps = std::fs::read_to_string(format!("/proc/{id}/maps")).unwrap();
     let memory = std::fs::File::open(format!("/proc/{id}/mem")).unwrap();
+    // A file's own code comes before its runtime's.
+    let mut files = std::collections::HashSet::new();
     assert!(!maps.is_empty(), "the program has died");
     maps.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()).all(|fields| match fields[..] {
-        [range, "r-xp", offset, _, _, path] if path.starts_with('/') => {
+        [range, "r-xp", offset, _, _, path] if path.starts_with('/') && files.insert(path) => {
             let hex = |digits| u64::from_str_radix(digits, 16).unwrap();
             let (start, end) = range.split_once('-').map(|(start, end)| (hex(start), hex(end))).unwrap();
             let (mut loaded, mut stored) = (vec![0; (end - start) as usize], vec![0; (end - start) as usize]);

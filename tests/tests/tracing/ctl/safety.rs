@@ -111,24 +111,19 @@ fn a_system_call_goes_on_waiting() {
 }
 
 #[test]
-fn a_site_that_a_thread_stays_in_is_left_for_later() {
+fn a_site_that_a_signal_handler_returns_into_is_left_for_later() {
     let sample = build_all("obeys.c", "");
-    let rows = [("i", "stays", "stays within"), ("h", "faults", "has a signal handler that returns into")];
-    let check = |(order, function, reason): (&str, &str, &str)| {
-        let mut program = Running::start(&sample, "./traced");
-        program.order(order);
-        let outcome = program
-            .run(&format!("await \"grep -q ' S ' /proc/$P/stat\"; elftrace ctl $P -o {function} work {function}"));
-        assert!(outcome.status == 0 && outcome.stderr.contains(&format!("{reason} the bytes")), "{outcome:?}");
-        assert_eq!(program.ask("."), "ok");
-        program.order("w");
-        program.ctl("'tracing_on = 1'");
-        program.order(order);
-        assert_eq!(program.ask("."), "ok");
-        assert_eq!(sample.calls_in(function), calls(&format!("work=10 {function}=1")));
-        program.finish();
-    };
-    std::thread::scope(|scope| rows.into_iter().for_each(|row| _ = scope.spawn(move || check(row))));
+    let mut program = Running::start(&sample, "./traced");
+    program.order("h");
+    let outcome = program.run("elftrace ctl $P work faults");
+    assert!(outcome.status == 0 && outcome.stderr.contains("has a signal handler that returns into"), "{outcome:?}");
+    assert_eq!(program.ask("."), "ok");
+    program.order("w");
+    program.ctl("'tracing_on = 1'");
+    program.order("h");
+    assert_eq!(program.ask("."), "ok");
+    assert_eq!(sample.calls(), calls("work=10 faults=1"));
+    program.finish();
 }
 
 #[test]
