@@ -125,7 +125,8 @@ pub fn make(stopped: &mut Stopped, memory: &Memory, edits: &[Edit]) -> Result<Ve
     let (mut pages, mut forbidden) = (Pages { memory, copies: BTreeMap::new() }, Vec::new());
     for edit in edits.iter().filter(|edit| !edit.bytes().is_empty()) {
         let Range { start, end } = range(edit);
-        let inside = if arch::is_one_instruction(&pages.read(start..end)?) { 0..0 } else { start + 1..end };
+        let is_one = edit.tail() == 0 && arch::is_one_instruction(&pages.read(start..end)?);
+        let inside = if is_one { 0..0 } else { start + 1..end + u64::from(edit.tail()) };
         forbidden.push((edit, if edit.flags & Edit::WHOLE != 0 { start..end } else { inside }));
     }
     if forbidden.iter().any(|(_, bytes)| !bytes.is_empty()) {

@@ -94,7 +94,7 @@ pub struct Mailbox {
 pub struct Edit {
     pub address: u64,
     pub len: u8,
-    /// The constants below.
+    /// The constants below, and above them the [`Self::tail`] in pairs of bytes.
     pub flags: u8,
     pub bytes: [u8; 6],
 }
@@ -104,6 +104,16 @@ impl Edit {
     pub const FOLLOWS: u8 = 1;
     /// No thread may be at its first byte either.
     pub const WHOLE: u8 = 2;
+
+    /// The flags for that [`Self::tail`]. A branch takes two bytes, so none starts in an odd last one.
+    pub fn flags_for_tail(bytes: u8) -> u8 {
+        (bytes / 2).min(63) << 2
+    }
+
+    /// How many bytes after its own no thread may be in either: the rest of a loop that the site runs a copy of.
+    pub fn tail(&self) -> u8 {
+        (self.flags >> 2) * 2
+    }
 
     pub fn bytes(&self) -> &[u8] {
         self.bytes.get(..self.len.into()).unwrap_or_default()

@@ -57,7 +57,7 @@ pub struct Session {
     /// The last trace, also once it has ended.
     trace: AtomicPtr<Trace>,
     pub is_tracing: AtomicBool,
-    /// A module is starting. The loader starts one at a time, and a controller waits.
+    /// A module is starting, or a request is being served. The loader starts one at a time, and a controller waits.
     pub changing: AtomicBool,
     /// Tells the runtimes that start later not to try, and so not to say the same again.
     pub gave_up: AtomicBool,
@@ -113,6 +113,14 @@ impl Session {
     fn join(start: usize) -> &'static Self {
         SESSION.store((start + PAGE) as *mut Self, Release);
         session()
+    }
+
+    /// Takes [`Self::changing`] for a module that starts. A request whose controller has died may still have it, and
+    /// has it for good in a child that was forked just then.
+    pub fn begin_change(&self) {
+        for _ in (0..2000).take_while(|_| self.changing.swap(true, Acquire)) {
+            sys::sleep(1000);
+        }
     }
 
     pub fn top(&self) -> &Instance {

@@ -19,13 +19,17 @@ TRACED double hot_half(double x) { return x / 2; }
 TRACED long hot_nest(long a) { return hot_add(a, 1) - hot_add(0, a); }
 TRACED long hot_tail(long a) { return hot_nest(a + 1); }
 
-/* With --all, the first instructions of these are moved. The second is so short that its jump needs the padding. */
-long hot_steps(long), hot_short(long);
+/* With --all, the first instructions of these are moved. The second has a loop that moves whole.
+ * The third has a branch from far off into its first bytes, and so gets a short jump to one in the padding. */
+long hot_steps(long), hot_loop(long), hot_short(long);
 __asm__(".text\n.p2align 4\n.globl hot_steps\n.type hot_steps,@function\nhot_steps:\n.cfi_startproc\n"
         "cld; cld; xor %eax,%eax; add %rdi,%rax; add %rdi,%rax; ret\n"
         ".cfi_endproc\n.size hot_steps,.-hot_steps\n"
-        ".p2align 4\n.globl hot_short\n.type hot_short,@function\nhot_short:\n.cfi_startproc\n"
+        ".p2align 4\n.globl hot_loop\n.type hot_loop,@function\nhot_loop:\n.cfi_startproc\n"
         "cld; xor %eax,%eax\n1: inc %rax; dec %rdi; jnz 1b; ret\n"
+        ".cfi_endproc\n.size hot_loop,.-hot_loop\n"
+        ".p2align 5\n.globl hot_short\n.type hot_short,@function\nhot_short:\n.cfi_startproc\n"
+        "cld; xor %eax,%eax\n1: inc %rax; jmp 2f; .skip 130,0x90\n2: dec %rdi; jnz 1b; ret\n"
         ".cfi_endproc\n.size hot_short,.-hot_short\n.p2align 5\n");
 
 static void on_signal(int number) {
@@ -36,7 +40,7 @@ static void on_signal(int number) {
 static void *work(void *unused) {
     for (long i = 0; !done; i++) {
         if (hot_add(i, 2) != i + 1006 || hot_half(2.0 * i) != i || hot_tail(i) != 1 - 2 * i || hot_steps(i) != 2 * i ||
-            hot_short(1 + i % 2) != 1 + i % 2)
+            hot_loop(1 + i % 3) != 1 + i % 3 || hot_short(1 + i % 2) != 1 + i % 2)
             wrong = 1;
         /* With fewer CPUs than threads, a controller would wait for whole time slices. */
         if (i % 128 == 0) sched_yield();

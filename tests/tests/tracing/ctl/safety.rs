@@ -10,7 +10,7 @@ const SITES: [&str; 4] = ["-fpatchable-function-entry=5", "-pg -mfentry", "-pg",
 
 #[test]
 fn eight_threads_get_right_results_through_ten_thousand_cycles() {
-    let cycle = |flags| {
+    for flags in SITES {
         let sample = build_all("hot.c", flags);
         let program = Running::start(&sample, "./traced 8 signals");
         let (mut controller, trace) = (program.controller(), sample.path("elftrace.data"));
@@ -28,12 +28,11 @@ fn eight_threads_get_right_results_through_ten_thousand_cycles() {
         program.ctl("--stop");
         assert!(is_untouched(program.id()), "{flags}");
         let traced = sample.calls();
-        for name in ["hot_add", "hot_half", "hot_nest", "hot_short", "hot_steps", "hot_tail"] {
+        for name in ["hot_add", "hot_half", "hot_loop", "hot_nest", "hot_short", "hot_steps", "hot_tail"] {
             assert!(traced.contains_key(name), "{flags}: {traced:?}");
         }
         program.finish();
-    };
-    std::thread::scope(|scope| SITES.iter().for_each(|flags| _ = scope.spawn(move || cycle(flags))));
+    }
 }
 
 #[test]
