@@ -88,7 +88,7 @@ impl<'a> Plan<'a> {
         let jumps = |stub| arch::jump(at, patch, stub).ok_or(LeftOff::NoRoom);
         let (mut wanted, originals) = (jumps(stub)?, [patched.padding.get(), site.saved.get()]);
         for (place, (edit, original)) in wanted.iter_mut().zip(originals).enumerate() {
-            let Some(Edit { address, len, bytes, .. }) = edit else { continue };
+            let Some(Edit { address, len, bytes, flags }) = edit else { continue };
             // SAFETY: `make_body` has checked both places.
             let found = unsafe { read_code(*address as usize, (*len).into()) };
             let is_ours = |stub: &core::cell::Cell<u32>| {
@@ -96,6 +96,9 @@ impl<'a> Plan<'a> {
             };
             if found != original && !patched.stubs.iter().any(is_ours) {
                 return Err(LeftOff::Changed);
+            }
+            if place == 1 && found == original {
+                *flags = Edit::flags_for_tail(patch.len.saturating_sub(*len));
             }
             *bytes = if routine.is_some() { *bytes } else { original };
             *edit = edit.filter(|edit| edit.bytes != found);
