@@ -16,7 +16,9 @@ pub struct Mappings(Option<Array<u8>>);
 
 impl Mappings {
     pub fn read() -> Self {
-        Self(File::open(c"/proc/self/maps", O_RDONLY).and_then(|file| Array::read_from(&file, 64 << 20)).ok())
+        let read = |path| File::open(path, O_RDONLY).and_then(|file| Array::read_from(&file, 64 << 20)).ok();
+        // The first is empty once the main thread has ended. The second is not the program's under qemu.
+        Self([c"/proc/self/maps", c"/proc/thread-self/maps"].into_iter().filter_map(read).find(|text| !text.is_empty()))
     }
 
     /// The start and the path of each.
