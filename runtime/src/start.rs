@@ -21,7 +21,7 @@ pub fn start(launch: &Launch, filter: Option<&'static CStr>) {
         (None, None) => return,
     };
     let Ok(session) = session else { return };
-    session.changing.store(true, Relaxed);
+    session.begin_change();
     let begun = filter.map_or(Ok(()), |filter| begin(session, launch, path, filter));
     if begun.is_ok() && session.active_trace().is_some() && !session.gave_up.load(Relaxed) {
         session.gave_up.store(start_module(session, launch, &mappings).is_err(), Relaxed);
