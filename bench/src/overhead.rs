@@ -54,7 +54,7 @@ const WARM_PROLOGUE: usize = 4;
 
 /// `alone FORM OUT FILTER_LINE RUNS` runs a rewritten program as a flight recorder.
 #[rustfmt::skip]
-const CASES: [(&str, Calls, Target, &str); 18] = [
+const CASES: [(&str, Calls, Target, &str); 20] = [
     ("elftrace, off", Calls::Fentry, Target::None, "./$NAME-elftrace $SIZE 1"),
     ("elftrace `profile`", Calls::Fentry, Target::Profile, "alone elftrace $MEMORY/t current_tracer=profile 1"),
     ("elftrace `function`", Calls::Fentry, Target::None, "alone elftrace $MEMORY/t current_tracer=function 1"),
@@ -70,6 +70,8 @@ const CASES: [(&str, Calls, Target, &str); 18] = [
     ("elftrace graph, `tracing_thresh = 100`", Calls::Fentry, Target::None, "alone elftrace $MEMORY/t tracing_thresh=100 2"),
     ("elftrace graph, `trace_clock = mono`", Calls::Fentry, Target::None, "alone elftrace $MEMORY/t trace_clock=mono 2"),
     ("elftrace graph, `trace_clock = counter`", Calls::Fentry, Target::None, "alone elftrace $MEMORY/t trace_clock=counter 2"),
+    ("elftrace static mode, off", Calls::Fentry, Target::None, "./$NAME-kept $SIZE 1"),
+    ("elftrace static mode, graph", Calls::Fentry, Target::None, "alone kept $MEMORY/t '' 2"),
     ("uftrace `record` to disk", Calls::Fentry, Target::None, "uftrace record --no-libcall --no-event -d t ./$NAME-fentry $SIZE 1"),
     ("uftrace `record -P .` to disk", Calls::PatchedByUftrace, Target::None, UFTRACE_PATCHING),
     ("XRay, FDR mode", Calls::Clang, Target::None, "./$NAME-xray $SIZE 1"),

@@ -53,6 +53,12 @@ pub fn build(shell: &Shell) -> Result<[Workload; 2]> {
          gcc driver.o hollow_fentry.o tiny-fentry.o -o tiny-hollow
          gcc driver.o hollow_fentry.o queries-fentry.o sqlite3-fentry.o -lm -o sqlite-hollow",
     )?;
+    shell.run(
+        "elftrace install-runtime rt
+         for name in tiny queries sqlite3; do cp $name-fentry.o $name-kept.o; recordmcount --keep-calls $name-kept.o; done
+         gcc driver.o tiny-kept.o -Lrt/lib -lelftrace -o tiny-kept
+         gcc driver.o queries-kept.o sqlite3-kept.o -lm -Lrt/lib -lelftrace -o sqlite-kept",
+    )?;
     Ok([
         Workload { title: "Tiny function", name: "tiny", size: 5_000_000, graph_target: 1.3 },
         Workload { title: "SQLite", name: "sqlite", size: 30_000, graph_target: 1.5 },
