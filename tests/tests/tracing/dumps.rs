@@ -41,6 +41,7 @@ fn a_dump_has_the_lines_of_show() {
             let filter = format!("{FIXED_CLOCK}current_tracer = {tracer}\n{setting}\ndie:dump");
             let outcome = sample.trace(ALONE, &filter, "tick=3000 threads=2000 churn=40 forks=3 tock=5 raise=9");
             assert_eq!(outcome.status, 137, "{filter}");
+            assert_eq!(outcome.stderr.contains("<stack trace>\n => tock\n => step\n"), setting.contains("stacktrace"));
             assert_same_lines(dumped(&outcome.stderr), &sample.ok("elftrace show"), &filter);
         }
     }
