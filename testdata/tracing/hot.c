@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define TRACED __attribute__((noinline, noipa))
@@ -58,10 +59,12 @@ static void *send(void *unused) {
 static void *work_and_stay(void *unused) {
     work(unused);
     for (;;) pause();
+    return unused;
 }
 
 int main(int argc, char **argv) {
     pthread_t sender;
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     count = atoi(argv[1]);
     if (argc > 2) signal(SIGRTMIN, on_signal);
     for (int i = 0; i < count; i++) pthread_create(&threads[i], 0, work_and_stay, 0);

@@ -53,7 +53,7 @@ static void *obey(void *unused) {
         case 'f': {
             /* A child that does nothing, and ends with its parent. */
             pid_t child = fork();
-            if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL), _exit(pause());
+            if (child == 0) prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY), prctl(PR_SET_PDEATHSIG, SIGKILL), _exit(pause());
             sprintf(line, "%d\n", child);
             break;
         }
@@ -65,6 +65,9 @@ static void *obey(void *unused) {
             pthread_create(&next, 0, obey, 0);
             answer(line);
             pthread_exit(0);
+        case 'd':
+            prctl(PR_SET_DUMPABLE, 0);
+            break;
         case 's':
             prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
             answer(line);
@@ -85,6 +88,7 @@ static void *obey(void *unused) {
 }
 
 int main(void) {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     answer("ready\n");
     obey(0);
 }

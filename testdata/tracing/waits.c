@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -32,6 +33,7 @@ int main(int argc, char **argv) {
     fcntl(0, F_SETOWN, getpid()), fcntl(0, F_SETFL, O_ASYNC);
     socketpair(AF_UNIX, SOCK_STREAM, 0, pair);
     setsockopt(pair[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){1, 0}, sizeof(struct timeval));
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     puts("ready"), fflush(stdout);
 
     double start = now();

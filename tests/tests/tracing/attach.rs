@@ -116,10 +116,10 @@ fn children_forked_meanwhile_are_left_as_they_would_be() {
 }
 
 #[test]
-fn root_records_other_users_and_they_do_not_record_root() {
+fn a_process_with_fewer_rights_is_recorded_too() {
     let sample = Sample::build("obeys.c");
-    sample.ok("chmod 777 .; cp $(which elftrace) .");
-    for way in [AS_NOBODY, "setpriv --bounding-set -all --inh-caps -all"] {
+    sample.ok("chmod 755 .");
+    for way in [AS_NOBODY, "$([ $UID = 0 ] && echo setpriv --bounding-set -all --inh-caps -all)"] {
         let mut program = Running::start(&sample, &format!("{way} ./traced"));
         let recorder = record(&sample, &program, &["-F", "work"]);
         program.order("w");
@@ -128,10 +128,6 @@ fn root_records_other_users_and_they_do_not_record_root() {
         assert!(is_untouched(program.id()));
         program.finish();
     }
-    let program = Running::start(&sample, "./traced");
-    program.assert_refused(&format!("{AS_NOBODY} ./elftrace record -p $P -o other"), "not permitted");
-    sample.ok("test ! -e other");
-    program.finish();
 }
 
 #[test]

@@ -117,10 +117,8 @@ fn a_refusal_says_why_and_changes_nothing() {
     let sample = Sample::build("obeys.c");
     sample.ok("chmod 755 .; cp $(which elftrace) .; echo precious > kept; ln -s kept link; ln -s absent dangling");
     let mut program = Running::start(&sample, "./traced");
-    let as_nobody = format!("{AS_NOBODY} ./elftrace ctl $P work");
     let rows = [
         ("elftrace ctl 4194305", "elftrace: 4194305: no such process\n"),
-        (&as_nobody, "elftrace: PID: not permitted to ptrace it"),
         ("elftrace ctl $P work 'leaf:what'", "elftrace: \"leaf:what\": line 1: unknown command ':what'"),
         ("elftrace ctl $P work '![instance no]'", "elftrace: PID: filter: line 2: there is no instance 'no'\n"),
         (
@@ -154,6 +152,14 @@ fn a_refusal_says_why_and_changes_nothing() {
         "elftrace: PID: filter: line 1: warning: no traceable function matches 'laef'; nearest: leaf\n"
     );
     program.ctl("--stop");
+    program.order("d");
+    for command in ["ctl $P work", "ctl $P", "record -o other -p $P"] {
+        program
+            .assert_refused(&format!("{AS_NOBODY} ./elftrace {command}"), "elftrace: PID: not permitted to ptrace it");
+    }
+    program.finish();
+
+    let mut program = Running::start(&sample, "./traced");
     program.order("s");
     program.assert_refused("elftrace ctl $P work", "strict seccomp");
     program.finish();
@@ -179,9 +185,11 @@ fn a_refusal_says_why_and_changes_nothing() {
 fn a_trace_is_private_also_where_another_user_has_put_a_file() {
     let sample = Sample::build("obeys.c");
     let program = Running::start(&sample, "./traced");
-    for before in
-        ["umask 0", "install -m 666 -o 65534 /dev/null elftrace.data", "install -m 666 /dev/null elftrace.data"]
-    {
+    for before in [
+        "umask 0",
+        "install -m 666 -o $((UID ? UID : 65534)) /dev/null elftrace.data",
+        "install -m 666 /dev/null elftrace.data",
+    ] {
         program.ok(&format!("rm -f elftrace.data; {before}; elftrace ctl $P work && elftrace ctl $P --stop"));
         assert_eq!(sample.ok("stat -c '%a %u' elftrace.data"), sample.ok("echo 600 $UID"), "{before}");
     }

@@ -7,8 +7,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-/// Runs what follows as a user with no rights.
-pub const AS_NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+/// Runs what follows as a user with no special rights.
+pub const AS_NOBODY: &str = "$([ $UID = 0 ] && echo setpriv --reuid 65534 --regid 65534 --clear-groups)";
 
 pub struct Running<'a> {
     sample: &'a Sample,

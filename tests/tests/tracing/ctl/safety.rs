@@ -52,6 +52,25 @@ fn traces_and_instances_end_under_threads_that_write_to_them() {
     program.finish();
 }
 
+#[test]
+fn threads_children_and_libraries_come_and_go_meanwhile() {
+    let sample = Sample::build("churns.c");
+    let library = "gcc -O1 -fpatchable-function-entry=5 -shared -fPIC $ROOT/testdata/tracing/library.c -o liba.so";
+    sample.ok(&format!("{library} && elftrace rewrite liba.so"));
+    let program = Running::start(&sample, "./traced");
+    let (mut controller, trace) = (program.controller(), sample.path("elftrace.data"));
+    for (round, pause) in seeded(3000).take(100).enumerate() {
+        // A child that is still tracing keeps the last file in use.
+        let trace = trace.with_extension(round.to_string());
+        assert_eq!(controller.apply(b"buffer_size_kb = 8", &trace).unwrap().warnings, [""; 0]);
+        std::thread::sleep(Duration::from_micros(pause));
+        assert_eq!(controller.stop().unwrap().warnings, [""; 0]);
+    }
+    program.ctl("'buffer_size_kb = 8'");
+    program.ok("await 'elftrace report | grep add_one' && await 'elftrace report | grep brief'");
+    program.finish();
+}
+
 /// Starts `ctl`, and kills it a moment after it has taken hold of the program. Returns whether it was still at work.
 fn kill_ctl(sample: &Sample, program: &Running, arguments: &[&str], microseconds: u64) -> bool {
     let mut command = Command::new(elftrace_tests::programs().join("elftrace"));
