@@ -195,8 +195,10 @@ pub unsafe extern "C" fn from_constructor(
         (Environment(environ), if table.is_null() { &[] } else { core::slice::from_raw_parts(table, len) })
     };
     let has_arguments = !arch::is_musl() && !arguments.is_null();
-    // SAFETY: glibc keeps the kernel's `argv` for this.
-    let spare_word =
-        has_arguments.then(|| unsafe { auxiliary_place(count as usize, arguments, 0) }).unwrap_or_default();
+    let spare_word = match has_arguments {
+        // SAFETY: glibc keeps the kernel's `argv` for this.
+        true => unsafe { auxiliary_place(count as usize, arguments, 0) },
+        false => core::ptr::null_mut(),
+    };
     launch(environment, &|key| getauxval(key as usize), spare_word, Some((elf_header, table)));
 }
