@@ -1,16 +1,17 @@
 //! One ring's words to events: whole times and stack addresses, functions, threads, and the gaps.
 
 use crate::Trace;
-use crate::image::{Caller, Callers, Image};
-use crate::stream::Stream;
+use crate::image::{Caller, Callers, Image, Sites};
+use crate::stream::{Cursor, Stream};
 use crate::symbols::{Function, Site};
 use elftrace_format::ring::{self, Action, Item};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::io;
+use std::mem::ManuallyDrop;
 
 /// An index into [`Tasks`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TaskId(pub usize);
 
 impl TaskId {
@@ -29,14 +30,22 @@ pub struct Task {
     pub name: [u8; 16],
 }
 
+impl Task {
+    pub fn name(&self) -> &[u8] {
+        self.name.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+}
+
 pub struct Tasks {
     pub all: Vec<Task>,
+    /// Each time that one was added or renamed.
+    pub changed: Vec<TaskId>,
     by_identity: FxHashMap<(u32, u32, u64), TaskId>,
 }
 
 impl Default for Tasks {
     fn default() -> Self {
-        Self { all: vec![Task::default()], by_identity: FxHashMap::default() }
+        Self { all: vec![Task::default()], changed: vec![TaskId::UNKNOWN], by_identity: FxHashMap::default() }
     }
 }
 
@@ -48,6 +57,7 @@ impl Tasks {
 
     fn update(&mut self, task: Task) -> TaskId {
         let id = *self.by_identity.entry((task.pid, task.tid, task.exec)).or_insert(TaskId(self.all.len()));
+        self.changed.extend(self.all.get(id.0).is_none_or(|known| known.name != task.name).then_some(id));
         self.all.resize(self.all.len().max(id.0 + 1), Task::default());
         self.all[id.0] = task;
         id
@@ -58,6 +68,34 @@ pub struct Event {
     pub ticks: u64,
     pub task: TaskId,
     pub what: What,
+}
+
+/// An entry or an exit that is yet to come.
+#[derive(Clone, Copy)]
+pub struct Next {
+    pub ticks: u64,
+    pub action: Action,
+    pub stack: u64,
+}
+
+impl Event {
+    pub fn as_next(&self) -> Option<Next> {
+        let (action, stack) = match self.what {
+            What::Entry { stack, is_tail, .. } => (if is_tail { Action::TailEntry } else { Action::Entry }, stack),
+            What::Exit { stack, .. } => (Action::Exit, stack),
+            _ => return None,
+        };
+        Some(Next { ticks: self.ticks, action, stack })
+    }
+}
+
+/// An event of one word.
+pub struct Step {
+    pub ticks: u64,
+    /// Never one that owns memory.
+    pub what: ManuallyDrop<What>,
+    /// What the next word says, if that is an entry or an exit.
+    pub next: Option<Next>,
 }
 
 pub enum What {
@@ -98,15 +136,12 @@ impl What {
     }
 }
 
-/// Events are decoded this many at a time.
-const BATCH: usize = 128;
-
 pub struct Decoder<'a> {
     trace: &'a Trace,
-    stream: &'a Stream,
-    next_block: usize,
+    blocks: Cursor<'a>,
     words: Vec<u64>,
     at: usize,
+    /// The next event, and the notes before it.
     ready: VecDeque<Event>,
     state: State<'a>,
 }
@@ -127,11 +162,19 @@ struct State<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(trace: &'a Trace, stream: &'a Stream) -> Self {
+    /// It may leave out events before `from`, which then count as lost.
+    pub fn new(trace: &'a Trace, stream: &'a Stream, from: u64) -> Self {
         let (task, callers) = (TaskId::UNKNOWN, Callers::default());
         let state =
             State { task, image: None, ticks: 0, stack_base: 0, callers, written: 0, dropped: 0, after_gap: false };
-        Self { trace, stream, next_block: 0, words: Vec::new(), at: 0, ready: VecDeque::new(), state }
+        Self {
+            trace,
+            blocks: stream.cursor(&trace.file, from),
+            words: Vec::new(),
+            at: 0,
+            ready: VecDeque::new(),
+            state,
+        }
     }
 
     /// The next event, once [`Self::fill`] has run.
@@ -148,19 +191,62 @@ impl<'a> Decoder<'a> {
         Ok(event)
     }
 
+    /// Offers events of one word to `take`, until it refuses one or something else comes. Returns how many it took, and
+    /// the time of the last.
+    #[inline(always)]
+    pub fn run(&mut self, tasks: &mut Tasks, mut take: impl FnMut(Step) -> bool) -> io::Result<(u64, u64)> {
+        let is_word = |next: &Event| matches!(next.what, What::Entry { .. } | What::Exit { .. } | What::Call { .. });
+        if !self.ready.front().is_some_and(is_word) {
+            return Ok((0, 0));
+        }
+        self.ready.clear();
+        // That event came from the word before, and is decoded again.
+        let (state, words) = (&mut self.state, &self.words[..]);
+        let (mut at, mut count, mut last) = (self.at - 1, 0, state.ticks);
+        let (high, mut base, mut sites) = (state.ticks >> 32 << 32, state.stack_base, Sites::default());
+        while let Some(&word) = words.get(at) {
+            if word.wrapping_sub(1) >= ring::OTHER - 1 {
+                match Item::read(&words[at..]) {
+                    Some((Item::Rebase(bytes), _)) => base = base.wrapping_add_signed(bytes),
+                    Some((Item::Caller(address), _)) => state.callers.set(state.image, address),
+                    _ => break,
+                }
+                at += 1;
+                continue;
+            }
+            let event = ring::Event::from_word(word);
+            let next = words.get(at + 1).filter(|word| (1..ring::OTHER).contains(word)).map(|&word| {
+                let ring::Event { action, stack, ticks, .. } = ring::Event::from_word(word);
+                Next { ticks: high | u64::from(ticks), action, stack: base.wrapping_add(stack * 8) }
+            });
+            let ticks = high | u64::from(event.ticks);
+            let what = state.function_event(event, sites.get(state.image, event.site), base);
+            if !take(Step {
+                ticks,
+                what: ManuallyDrop::new(what),
+                next: next.filter(|next| next.action != Action::Call),
+            }) {
+                break;
+            }
+            (at, count, last) = (at + 1, count + 1, ticks);
+        }
+        (self.at, state.ticks, state.stack_base) = (at, last, base);
+        state.written = state.written.wrapping_sub(1).wrapping_add(count);
+        self.fill(tasks).map(|()| (count, last))
+    }
+
     pub fn fill(&mut self, tasks: &mut Tasks) -> io::Result<()> {
-        while self.ready.len() < BATCH || self.ready.back().is_some_and(|last| !last.what.is_event()) {
+        while self.ready.back().is_none_or(|last| !last.what.is_event()) {
             if let Some((item, len)) = Item::read(&self.words[self.at..]) {
                 self.state.apply(item, self.trace, tasks, &mut self.ready);
                 self.at += len;
                 continue;
             }
             self.at = 0;
-            if !self.stream.read(&self.trace.file, self.next_block, &mut self.words)? {
+            if !self.blocks.next(&mut self.words)? {
                 self.words = Vec::new();
                 break;
             }
-            self.next_block += 1;
         }
         Ok(())
     }
@@ -172,7 +258,7 @@ impl<'a> State<'a> {
         let (ticks, what) = match item {
             Item::Event(event) => {
                 self.ticks = self.ticks >> 32 << 32 | u64::from(event.ticks);
-                (self.ticks, self.function_event(event))
+                (self.ticks, self.function_event(event, Image::site(self.image, event.site), self.stack_base))
             }
             Item::Marker(moment, text) => (moment.ticks, What::Marker { text: text.into(), stack: moment.stack }),
             Item::Stack(moment, &[site, ref addresses @ ..]) => (moment.ticks, self.stack(site as u32, addresses)),
@@ -183,9 +269,9 @@ impl<'a> State<'a> {
         ready.push_back(Event { ticks, task: self.task, what });
     }
 
-    #[inline]
-    fn function_event(&mut self, event: ring::Event) -> What {
-        let (site, stack) = (Image::site(self.image, event.site), self.stack_base.wrapping_add(event.stack * 8));
+    #[inline(always)]
+    fn function_event(&mut self, event: ring::Event, site: Site, stack_base: u64) -> What {
+        let stack = stack_base.wrapping_add(event.stack * 8);
         match event.action {
             Action::Entry | Action::TailEntry => {
                 What::Entry { site, stack, is_tail: event.action == Action::TailEntry }

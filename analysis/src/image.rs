@@ -125,6 +125,25 @@ impl Image {
     }
 }
 
+/// Looks sites up, and remembers the module of the last.
+#[derive(Default)]
+pub struct Sites<'a> {
+    first: u32,
+    sites: &'a [Site],
+}
+
+impl<'a> Sites<'a> {
+    #[inline(always)]
+    pub fn get(&mut self, image: Option<&'a Image>, number: u32) -> Site {
+        self.sites.get(number.wrapping_sub(self.first) as usize).copied().unwrap_or_else(|| {
+            if let Some(numbered) = image.and_then(|image| image.numbered(number)) {
+                (self.first, self.sites) = (numbered.first_site, &numbered.table.sites);
+            }
+            Image::site(image, number)
+        })
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Caller {
     Named(Function),

@@ -29,6 +29,7 @@ mod summary;
 mod symbols;
 mod trace;
 mod unmatched;
+mod walk;
 
 pub use deepest::show_deepest_stack;
 pub use follow::Follower;
@@ -37,6 +38,7 @@ pub use report::{Report, Row};
 pub use show::{Display, show};
 pub use summary::{Stop, Summary};
 pub use trace::{Part, Trace};
+pub use walk::{When, Window, parse_duration};
 
 /// What can go wrong with a trace. Callers put its path in front.
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +68,12 @@ pub enum Error {
     NoEvents,
     #[error("--follow marks what it consumes, and cannot write to the trace: {0}")]
     CannotConsume(std::io::Error),
+    #[error("has no thread '{0}'; give an ID or a name that elftrace report --by-thread shows")]
+    NoThread(String),
+    #[error("its clock is a counter, so it has no times")]
+    NoTime,
+    #[error("--from is later than --to")]
+    EmptyRange,
     #[error("has {count} {what}, and the limit is {limit}")]
     TooMany { count: u64, limit: u64, what: &'static str },
 }

@@ -1,9 +1,10 @@
 //! The events of all rings, by time, less those that a follower has consumed.
 
 use crate::Trace;
-use crate::decode::{Decoder, Event, TaskId, Tasks, What};
+use crate::decode::{Decoder, Event, Step, TaskId, Tasks, What};
 use crate::stream::Stream;
 use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, HashSet};
 use std::io;
 
@@ -14,11 +15,18 @@ pub struct Merged<'a> {
     current: usize,
     waiting: BinaryHeap<Reverse<(u64, usize)>>,
     /// A process has several runtimes, and so a thread may have several rings.
-    shares_threads: bool,
+    pub shares_threads: bool,
     /// The losses of threads that had no ring. They come last.
     unplaced: u64,
     /// By decoder. Empty if nothing has been consumed.
     seams: Vec<Seam>,
+}
+
+/// The next event's time and thread, and up to when its ring has no other before it.
+pub struct Turn {
+    pub ticks: u64,
+    pub task: TaskId,
+    pub until: u64,
 }
 
 /// What is left over where the consumed events of a ring end.
@@ -67,12 +75,21 @@ impl Seam {
 
 impl<'a> Merged<'a> {
     pub fn new(trace: &'a Trace) -> io::Result<Self> {
-        Self::with_tasks(trace, Tasks::default())
+        Self::starting_at(trace, 0)
+    }
+
+    /// It may leave out events before `from`.
+    pub fn starting_at(trace: &'a Trace, from: u64) -> io::Result<Self> {
+        Self::make(trace, Tasks::default(), from)
     }
 
     /// `tasks` are those that an earlier part of the same trace had.
-    pub fn with_tasks(trace: &'a Trace, mut tasks: Tasks) -> io::Result<Self> {
-        let mut decoders: Vec<_> = trace.streams.iter().map(|stream| Decoder::new(trace, stream)).collect();
+    pub fn with_tasks(trace: &'a Trace, tasks: Tasks) -> io::Result<Self> {
+        Self::make(trace, tasks, 0)
+    }
+
+    fn make(trace: &'a Trace, mut tasks: Tasks, from: u64) -> io::Result<Self> {
+        let mut decoders: Vec<_> = trace.streams.iter().map(|stream| Decoder::new(trace, stream, from)).collect();
         decoders.iter_mut().try_for_each(|decoder| decoder.fill(&mut tasks))?;
         let mut seams = Vec::new();
         if trace.streams.iter().any(|stream| stream.consumed > 0) {
@@ -86,20 +103,48 @@ impl<'a> Merged<'a> {
         Ok(Self { tasks, decoders, current: 0, waiting, shares_threads, unplaced: trace.unplaced, seams })
     }
 
+    /// Finds the ring with the next event.
+    #[inline]
+    pub fn turn(&mut self) -> Option<Turn> {
+        let own = self.decoders.get(self.current).and_then(Decoder::peek).map(|event| (event.ticks, self.current));
+        if let Some(mut first) = self.waiting.peek_mut().filter(|other| own.is_none_or(|own| other.0 < own)) {
+            self.current = first.0.1;
+            match own {
+                Some(own) => *first = Reverse(own),
+                None => drop(PeekMut::pop(first)),
+            }
+        }
+        let Some(next) = self.decoders.get(self.current).and_then(Decoder::peek) else {
+            return (self.unplaced > 0).then_some(Turn { ticks: 0, task: TaskId::UNKNOWN, until: 0 });
+        };
+        let until =
+            |&Reverse((ticks, index)): &Reverse<(u64, usize)>| ticks.saturating_sub((index < self.current).into());
+        Some(Turn { ticks: next.ticks, task: next.task, until: self.waiting.peek().map_or(u64::MAX, until) })
+    }
+
+    /// [`Decoder::run`], on the ring whose turn it is.
+    #[inline(always)]
+    pub fn run(&mut self, take: impl FnMut(Step) -> bool) -> io::Result<(u64, u64)> {
+        let has_note = self.seams.get(self.current).is_some_and(|seam| seam.open.is_some());
+        self.decoders.get_mut(self.current).filter(|_| !has_note).map_or(Ok((0, 0)), |it| it.run(&mut self.tasks, take))
+    }
+
+    /// The threads whose next event has not been taken.
+    pub fn unfinished(&self) -> impl Iterator<Item = TaskId> {
+        self.decoders.iter().filter_map(Decoder::peek).map(|event| event.task)
+    }
+
     #[inline]
     pub fn next(&mut self) -> io::Result<Option<Event>> {
-        let own = self.decoders.get(self.current).and_then(Decoder::peek).map(|event| (event.ticks, self.current));
-        match (own, self.waiting.peek()) {
-            (None, None) => {
-                let lost = std::mem::take(&mut self.unplaced);
-                return Ok((lost > 0).then_some(Event { ticks: 0, task: TaskId::UNKNOWN, what: What::Lost(lost) }));
-            }
-            (_, Some(&Reverse(other))) if own.is_none_or(|own| other < own) => {
-                self.waiting.pop();
-                self.waiting.extend(own.map(Reverse));
-                self.current = other.1;
-            }
-            _ => {}
+        if self.turn().is_none() {
+            return Ok(None);
+        }
+        if self.source().1.is_none() {
+            return Ok(Some(Event {
+                ticks: 0,
+                task: TaskId::UNKNOWN,
+                what: What::Lost(std::mem::take(&mut self.unplaced)),
+            }));
         }
         if self.seams.is_empty() { self.decoders[self.current].next(&mut self.tasks) } else { self.next_after_seam() }
     }

@@ -2,9 +2,9 @@
 
 use crate::decode::What;
 use crate::image::Image;
-use crate::merge::Merged;
-use crate::nesting::{Call, Nesting, Place, Visitor};
+use crate::nesting::{Place, Visitor};
 use crate::symbols::Function;
+use crate::walk::Bounds;
 use crate::{Error, Trace};
 use elftrace_format::filter::Tracer;
 use rustc_hash::FxHashSet;
@@ -45,64 +45,88 @@ struct Tally {
     total: u64,
     own: u64,
     range: Option<(u64, u64)>,
+    /// A stack that has a timed call of it open, or 0.
+    open_on: u64,
 }
+
+/// A call's data says whether it is in no other call of its function.
+type Call = crate::nesting::Call<bool>;
 
 struct Tallies {
     by_function: Vec<Tally>,
-    /// The functions that have a timed call open, for each stack.
-    open: FxHashSet<(u64, Function)>,
+    /// The functions that have a timed call open on a stack other than their [`Tally::open_on`].
+    open_elsewhere: FxHashSet<(u64, Function)>,
 }
 
-/// The mark of a call that is in no other call of its function.
-const OUTERMOST: u8 = 1;
-
 impl Tallies {
+    #[inline(always)]
+    fn open(&mut self, call: &mut Call) {
+        let (tally, key) = (&mut self.by_function[call.function.0 as usize], (call.stack_id, call.function));
+        call.data = match tally.open_on {
+            _ if call.start.is_none() => false,
+            0 if self.open_elsewhere.is_empty() || !self.open_elsewhere.contains(&key) => {
+                tally.open_on = call.stack_id;
+                true
+            }
+            stack => stack != call.stack_id && self.open_elsewhere.insert(key),
+        };
+    }
+
     /// Returns the call's length, if it is known.
+    #[inline(always)]
     fn add_time(&mut self, end: u64, call: &Call) -> Option<u64> {
         let (tally, length) = (&mut self.by_function[call.function.0 as usize], end.saturating_sub(call.start?));
         tally.own = tally.own.saturating_add(call.own_ticks);
-        if call.mark == OUTERMOST {
-            self.open.remove(&(call.stack_id, call.function));
+        if call.data {
             tally.total = tally.total.saturating_add(length);
+            if tally.open_on == call.stack_id {
+                tally.open_on = 0;
+            } else {
+                self.open_elsewhere.remove(&(call.stack_id, call.function));
+            }
         }
         Some(length)
     }
 }
 
 impl Visitor for Tallies {
-    fn enter(&mut self, _: Place, call: &mut Call) {
+    type Data = bool;
+
+    #[inline(always)]
+    fn enter(&mut self, _: Place, call: &mut Call, _: Option<&mut Call>) {
         self.by_function[call.function.0 as usize].calls += 1;
-        if call.start.is_some() && self.open.insert((call.stack_id, call.function)) {
-            call.mark = OUTERMOST;
-        }
+        self.open(call);
     }
 
-    fn exit(&mut self, place: Place, call: &Call) {
+    fn resume(&mut self, _: Place, call: &mut Call, _: Option<&mut Call>) {
+        self.open(call);
+    }
+
+    #[inline(always)]
+    fn exit(&mut self, place: Place, call: &mut Call, _: Option<&mut Call>) {
         if let Some(length) = self.add_time(place.ticks, call) {
             let range = &mut self.by_function[call.function.0 as usize].range;
             *range = Some(range.map_or((length, length), |(min, max)| (min.min(length), max.max(length))));
         }
     }
 
-    fn lose_track(&mut self, ticks: u64, call: &Call) {
-        self.add_time(ticks, call);
+    fn lose_track(&mut self, place: Place, call: &mut Call, _: Option<&mut Call>) {
+        self.add_time(place.ticks, call);
+    }
+
+    #[inline(always)]
+    fn event(&mut self, _: Place, what: &What, _: Option<&mut Call>) {
+        if let What::Call { function, .. } = what {
+            self.by_function[function.0 as usize].calls += 1;
+        }
     }
 }
 
 impl Report {
     pub fn of(trace: &Trace) -> Result<Self, Error> {
         let by_function = vec![Tally::default(); trace.symbols.function_count()];
-        let mut tallies = Tallies { by_function, open: FxHashSet::default() };
-        let (mut merged, mut nesting, mut lost) = (Merged::new(trace)?, Nesting::default(), 0u64);
-        while let Some(event) = merged.next()? {
-            match event.what {
-                What::Call { function, .. } => tallies.by_function[function.0 as usize].calls += 1,
-                What::Lost(count) => lost = lost.saturating_add(count),
-                _ => {}
-            }
-            nesting.apply(&event, &merged.tasks, &mut tallies);
-        }
-        nesting.finish(&mut tallies);
+        let mut tallies = Tallies { by_function, open_elsewhere: FxHashSet::default() };
+        let lost = trace.walk(&Bounds::ALL, &mut tallies)?.lost;
         for (counters, counts) in &trace.counters {
             for (site, &count) in (0..).zip(counts) {
                 let function = Image::site(trace.symbols.images.get(&counters.image), site).function;

@@ -55,6 +55,11 @@ impl Stream {
         Self { blocks: Blocks::Copied(vec![words]), consumed, is_continued }
     }
 
+    /// Its blocks, less any that are known to have only events from before `_from`.
+    pub fn cursor<'a>(&'a self, file: &'a File, _from: u64) -> Cursor<'a> {
+        Cursor { stream: self, file, index: 0 }
+    }
+
     /// Replaces `words` with block `index`, which may be empty. Returns false past the last.
     pub fn read(&self, file: &File, index: usize, words: &mut Vec<u64>) -> io::Result<bool> {
         words.clear();
@@ -72,6 +77,19 @@ impl Stream {
             _ => return Ok(false),
         }
         Ok(true)
+    }
+}
+
+pub struct Cursor<'a> {
+    stream: &'a Stream,
+    file: &'a File,
+    index: usize,
+}
+
+impl Cursor<'_> {
+    /// Replaces `words` with the next block, which may be empty. Returns false past the last.
+    pub fn next(&mut self, words: &mut Vec<u64>) -> io::Result<bool> {
+        self.stream.read(self.file, self.index, words).inspect(|&more| self.index += usize::from(more))
     }
 }
 

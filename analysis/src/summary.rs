@@ -1,7 +1,7 @@
 //! `info`: what was traced, and what was lost.
 
-use crate::decode::{Tasks, What};
-use crate::merge::Merged;
+use crate::decode::Tasks;
+use crate::walk::{Bounds, Counting, Walked};
 use crate::{Error, Trace, snapshot};
 use elftrace_format::filter::{Text, Tracer, clock};
 use elftrace_format::trace::stopped;
@@ -95,20 +95,10 @@ impl Trace {
 
 impl Summary {
     pub fn of(trace: &Trace) -> Result<Self, Error> {
-        let (mut merged, mut events, mut lost) = (Merged::new(trace)?, 0, 0u64);
-        let (mut first_ticks, mut last_ticks) = (u64::MAX, 0);
-        while let Some(event) = merged.next()? {
-            match event.what {
-                What::Lost(count) => lost = lost.saturating_add(count),
-                What::Open(_) => {}
-                _ => {
-                    (events, first_ticks, last_ticks) =
-                        (events + 1, first_ticks.min(event.ticks), last_ticks.max(event.ticks))
-                }
-            }
-        }
+        let Walked { tasks, events, lost, ticks } = trace.walk(&Bounds::ALL, &mut Counting)?;
+        let (first_ticks, last_ticks) = ticks.into_inner();
         let counters = || trace.counters.iter().map(|(counters, _)| counters);
-        let recorded = merged.tasks.all[1..].iter().map(|task| (task.pid, task.tid));
+        let recorded = tasks.all[1..].iter().map(|task| (task.pid, task.tid));
         let threads: HashSet<_> = recorded.chain(counters().map(|counters| (counters.pid, counters.tid))).collect();
         let started = trace.symbols.images.values().map(|image| image.stored.pid);
         let processes: HashSet<_> = threads.iter().map(|&(pid, _)| pid).chain(started).collect();
@@ -132,7 +122,7 @@ impl Summary {
             live: trace.live,
             modules: trace.modules(),
             filter: String::from_utf8_lossy(&trace.filter).lines().map(str::to_owned).collect(),
-            tasks: merged.tasks,
+            tasks,
             last_ticks,
         })
     }

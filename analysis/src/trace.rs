@@ -187,6 +187,14 @@ impl Trace {
         ((u128::from(ticks) * u128::from(length)) >> 32) as u64
     }
 
+    /// The fewest ticks that take some nanoseconds.
+    pub(crate) fn ticks_in(&self, ns: u64) -> u64 {
+        (u128::from(ns) << 32)
+            .div_ceil(self.header.tick_length.load(Relaxed).max(1).into())
+            .try_into()
+            .unwrap_or(u64::MAX)
+    }
+
     /// `CLOCK_MONOTONIC` at a reading of the clock.
     pub(crate) fn time(&self, ticks: u64) -> u64 {
         let since_start = self.duration(ticks.saturating_sub(self.header.start_ticks.load(Relaxed)));

@@ -3,7 +3,7 @@
 use super::Timestamp;
 use crate::Trace;
 use crate::decode::{Event, Task, What};
-use crate::nesting::{Call, Place, Visitor};
+use crate::nesting::{Place, Visitor};
 use elftrace_format::filter::{Setting, Settings};
 use std::fmt::Write;
 
@@ -20,6 +20,8 @@ pub fn header(text: &mut String, options: &Settings) {
     }
 }
 
+type Call = crate::nesting::Call<u8>;
+
 /// The marks of a call whose entry was printed: as `name() {`, or with its exit as `name();`.
 const OPENED: u8 = 1;
 const FOLDED: u8 = 2;
@@ -32,8 +34,6 @@ pub struct Lines<'a> {
     pub task: &'a Task,
     pub shown: bool,
     pub event: &'a Event,
-    /// The thread's next event, if this one is an entry.
-    pub following: Option<&'a Event>,
 }
 
 impl Lines<'_> {
@@ -56,10 +56,15 @@ impl Lines<'_> {
         self.text.extend(std::iter::repeat_n("  ", depth).chain(parts.iter().copied()));
         self.text.push('\n');
     }
+}
 
-    /// Prints the event if it is no entry or exit.
-    pub fn other(&mut self, place: Place) {
-        match &self.event.what {
+impl Visitor for Lines<'_> {
+    type Data = u8;
+    const IN_ORDER: bool = true;
+    const FINDS_LEAVES: bool = true;
+
+    fn event(&mut self, place: Place, what: &What, _: Option<&mut Call>) {
+        match what {
             _ if !self.shown => {}
             What::Marker { text, .. } => {
                 self.line(place.depth, None, &["/* ", &super::marker(text).to_string(), " */"])
@@ -69,18 +74,11 @@ impl Lines<'_> {
             _ => {}
         }
     }
-}
 
-impl Visitor for Lines<'_> {
-    fn enter(&mut self, place: Place, call: &mut Call) {
-        let (What::Entry { stack: own, .. }, true) = (&self.event.what, self.shown) else { return };
-        let end = self.following.filter(|next| match next.what {
-            What::Exit { stack, .. } => stack == *own || call.entry_only && stack > *own,
-            What::Entry { stack, is_tail, .. } => call.entry_only && stack >= *own && !is_tail,
-            _ => false,
-        });
-        call.mark = if end.is_some() { FOLDED } else { OPENED };
-        let ticks = end.zip(call.start).map(|(end, start)| end.ticks.saturating_sub(start));
+    fn enter(&mut self, place: Place, call: &mut Call, _: Option<&mut Call>) {
+        let (end, true) = (place.leaf_until, self.shown) else { return };
+        call.data = if end.is_some() { FOLDED } else { OPENED };
+        let ticks = end.zip(call.start).map(|(end, start)| end.saturating_sub(start));
         self.line(
             place.depth,
             ticks,
@@ -88,10 +86,10 @@ impl Visitor for Lines<'_> {
         );
     }
 
-    fn exit(&mut self, place: Place, call: &Call) {
+    fn exit(&mut self, place: Place, call: &mut Call, _: Option<&mut Call>) {
         let ticks = call.start.map(|start| place.ticks.saturating_sub(start));
         let needs_name = call.resumed || self.options.has(Setting::FuncgraphTail);
-        match call.mark {
+        match call.data {
             _ if !self.shown => {}
             FOLDED => {}
             OPENED if !needs_name && (ticks.is_some() || call.entry_only) => self.line(place.depth, ticks, &["}"]),

@@ -51,7 +51,7 @@ pub(crate) struct Printer {
     pub text: String,
     is_graph: bool,
     options: Settings,
-    nesting: Nesting,
+    nesting: Nesting<u8>,
 }
 
 impl Printer {
@@ -70,10 +70,7 @@ impl Printer {
     pub fn print(&mut self, trace: &Trace, merged: &Merged, (event, task): (&Event, &Task), shown: bool) {
         let Self { text, options, nesting, is_graph } = self;
         if *is_graph {
-            let following = matches!(event.what, What::Entry { .. }).then(|| merged.following(event.task)).flatten();
-            let mut lines = graph::Lines { text, trace, options, task, shown, event, following };
-            let place = nesting.apply(event, &merged.tasks, &mut lines);
-            lines.other(place);
+            nesting.apply(event, merged, &mut graph::Lines { text, trace, options, task, shown, event });
         } else if shown {
             function::line(text, trace, task, event);
         }
@@ -132,7 +129,7 @@ pub fn show(trace: &Trace, display: &Display, out: &mut dyn Write) -> Result<(),
     printer.flush(out)
 }
 
-fn open_calls(text: &mut String, trace: &Trace, nesting: &Nesting, id: TaskId, task: &Task, last_ticks: u64) {
+fn open_calls(text: &mut String, trace: &Trace, nesting: &Nesting<u8>, id: TaskId, task: &Task, last_ticks: u64) {
     for (index, call) in nesting.open_calls(id).enumerate() {
         if index == 0 {
             *text +=
@@ -148,7 +145,7 @@ fn open_calls(text: &mut String, trace: &Trace, nesting: &Nesting, id: TaskId, t
 }
 
 fn thread_name(task: &Task) -> String {
-    Text(task.name.split(|&byte| byte == 0).next().unwrap_or_default()).to_string()
+    Text(task.name()).to_string()
 }
 
 /// A marker's text, without the newline that users of `trace_marker` are used to ending it with.
