@@ -28,6 +28,8 @@ pub struct Task {
     pub stack_top: u64,
     /// The last that was seen, padded with NULs.
     pub name: [u8; 16],
+    /// The ID of the image that it last ran in.
+    pub image: u64,
 }
 
 impl Task {
@@ -125,6 +127,8 @@ pub enum What {
     Unknown,
     /// This many events are missing here.
     Lost(u64),
+    /// The thread has just waited this many ticks for `record` to make room.
+    Wait(u64),
     /// After a gap: the calls that are open, outermost first, each with its stack pointer.
     Open(Box<[(Site, u64)]>),
 }
@@ -132,7 +136,7 @@ pub enum What {
 impl What {
     /// Whether this is something that the program did, rather than a note on the trace.
     pub fn is_event(&self) -> bool {
-        !matches!(self, Self::Lost(_) | Self::Open(_))
+        !matches!(self, Self::Lost(_) | Self::Wait(_) | Self::Open(_))
     }
 }
 
@@ -314,6 +318,7 @@ impl<'a> State<'a> {
                     tid,
                     exec: self.image.map_or(0, |image| image.stored.exec),
                     stack_top,
+                    image: thread.image,
                     name,
                 });
                 let position = thread.written.saturating_add(thread.dropped);

@@ -12,17 +12,21 @@
 //! # Ok::<(), elftrace_analysis::Error>(())
 //! ```
 
+pub mod budget;
+mod cost;
 mod decode;
 mod deepest;
 mod follow;
+mod functions;
 mod image;
 mod limits;
 mod mapped;
 mod merge;
 mod nesting;
+pub mod origin;
 mod record;
-mod report;
-mod show;
+pub mod report;
+pub mod show;
 mod snapshot;
 mod stream;
 mod summary;
@@ -31,14 +35,19 @@ mod trace;
 mod unmatched;
 mod walk;
 
+pub use cost::Cost;
+pub use decode::{Task, TaskId, Tasks, What};
 pub use deepest::show_deepest_stack;
 pub use follow::Follower;
+pub use image::Caller;
+pub use nesting::{Call, Place, Visitor};
 pub use record::{Recorded, Recorder};
 pub use report::{Report, Row};
 pub use show::{Display, show};
 pub use summary::{Stop, Summary};
+pub use symbols::{Function, Source};
 pub use trace::{Part, Trace};
-pub use walk::{When, Window, parse_duration};
+pub use walk::{Bounds, Counting, Walked, When, Window, parse_duration};
 
 /// What can go wrong with a trace. Callers put its path in front.
 #[derive(Debug, thiserror::Error)]
@@ -74,6 +83,11 @@ pub enum Error {
     NoTime,
     #[error("--from is later than --to")]
     EmptyRange,
+    #[error("has no function '{pattern}'{}", if nearest.is_empty() { String::new() } else { format!("; nearest: {}", nearest.join(", ")) })]
+    NoFunction { pattern: String, nearest: Vec<String> },
+    /// A view cannot give what was asked of it. The text says why.
+    #[error("{0}")]
+    Unanswerable(String),
     #[error("has {count} {what}, and the limit is {limit}")]
     TooMany { count: u64, limit: u64, what: &'static str },
 }

@@ -17,7 +17,7 @@ pub fn check_size(chunk: &Chunk) -> Result<(), Error> {
     let (limit, what) = match chunk.kind {
         kind::FILTER => (MAX_TEXT as u64, "bytes in its filter"),
         kind::TABLE => (1 << 30, "bytes in a site table"),
-        kind::IMAGE | kind::MODULE | kind::SETTINGS | kind::DEEPEST_STACK => {
+        kind::IMAGE | kind::MODULE | kind::ORIGIN | kind::SETTINGS | kind::DEEPEST_STACK => {
             (64 << 10, "bytes in the description of a process or a module")
         }
         kind::COUNTERS => (MAX_BLOCK, "bytes in the counts of a thread"),

@@ -63,7 +63,7 @@ pub struct Summary {
 
 impl Trace {
     /// The last that the instance had. Programs with other filters can join a trace: then, the one that shows the most.
-    pub(crate) fn tracer(&self) -> Tracer {
+    pub fn tracer(&self) -> Tracer {
         let first = self.symbols.images.values().next().map(|image| image.tracer);
         let agree = self.symbols.images.values().all(|image| Some(image.tracer) == first);
         if let Some(settings) = self.instances.get(&self.instance).filter(|_| agree || self.instance != 0) {

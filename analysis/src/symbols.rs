@@ -21,6 +21,14 @@ impl Function {
     pub const UNKNOWN: Self = Self(0);
 }
 
+/// Where a function is defined.
+#[derive(Clone, Copy, Debug)]
+pub struct Source<'a> {
+    /// Safe to print on a terminal.
+    pub path: &'a str,
+    pub line: Option<u32>,
+}
+
 #[derive(Clone, Copy)]
 pub struct Site {
     pub function: Function,
@@ -98,6 +106,10 @@ impl Symbols {
     /// Safe to print on a terminal.
     pub fn name(&self, function: Function) -> &str {
         &self.names[function.0 as usize]
+    }
+
+    pub fn source(&self, _function: Function) -> Option<Source<'_>> {
+        None
     }
 
     pub fn function_count(&self) -> usize {

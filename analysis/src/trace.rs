@@ -43,6 +43,8 @@ pub struct Trace {
     pub(crate) instance: u32,
     /// The bodies of the stack tracer's chunks.
     pub(crate) deepest_stacks: Vec<Vec<u8>>,
+    /// Those of the [origin](crate::origin) chunks.
+    pub(crate) origins: Vec<Vec<u8>>,
     /// Some process is still writing.
     pub(crate) live: bool,
     /// Where a recording stops making sense. What comes before is read.
@@ -97,6 +99,7 @@ impl Trace {
             instances,
             instance: Settings::new(part.instance.as_deref().unwrap_or_default().as_bytes()).id(),
             deepest_stacks,
+            origins: Vec::new(),
             live,
             damaged_at: None,
         })
@@ -153,6 +156,10 @@ impl Trace {
                 self.deepest_stacks.push(body()?);
                 Some(())
             }
+            kind::ORIGIN => {
+                self.origins.push(body()?);
+                Some(())
+            }
             kind::IMAGE => self.symbols.add_image(chunk.id, &body()?),
             kind::MODULE => self.symbols.add_module(&body()?),
             kind::RING if offset == chunk.id => {
@@ -177,18 +184,18 @@ impl Trace {
     }
 
     /// False for the `counter` clock, which gives only order.
-    pub(crate) fn has_time(&self) -> bool {
+    pub fn has_time(&self) -> bool {
         self.header.clock.load(Relaxed) != clock::COUNTER
     }
 
     /// The nanoseconds that some ticks take.
-    pub(crate) fn duration(&self, ticks: u64) -> u64 {
+    pub fn duration(&self, ticks: u64) -> u64 {
         let length = if self.has_time() { self.header.tick_length.load(Relaxed) } else { 0 };
         ((u128::from(ticks) * u128::from(length)) >> 32) as u64
     }
 
     /// The fewest ticks that take some nanoseconds.
-    pub(crate) fn ticks_in(&self, ns: u64) -> u64 {
+    pub fn ticks_in(&self, ns: u64) -> u64 {
         (u128::from(ns) << 32)
             .div_ceil(self.header.tick_length.load(Relaxed).max(1).into())
             .try_into()
@@ -196,7 +203,7 @@ impl Trace {
     }
 
     /// `CLOCK_MONOTONIC` at a reading of the clock.
-    pub(crate) fn time(&self, ticks: u64) -> u64 {
+    pub fn time(&self, ticks: u64) -> u64 {
         let since_start = self.duration(ticks.saturating_sub(self.header.start_ticks.load(Relaxed)));
         self.header.start_ns.load(Relaxed).saturating_add(since_start)
     }

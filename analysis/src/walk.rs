@@ -33,6 +33,7 @@ pub fn parse_duration(text: &str) -> Option<u64> {
         ("ms", 1_000_000),
         ("s", SECOND),
         ("m", 60 * SECOND),
+        ("min", 60 * SECOND),
         ("h", 3600 * SECOND),
     ];
     scaled(number.trim_end(), units.iter().find(|(name, _)| unit.eq_ignore_ascii_case(name))?.1)
@@ -67,7 +68,7 @@ pub struct Window {
 
 /// A [`Window`] in the terms of one trace.
 #[derive(Clone, Debug)]
-pub(crate) struct Bounds {
+pub struct Bounds {
     /// By process ID and thread ID. `None` for all.
     pub threads: Option<FxHashSet<(u32, u32)>>,
     pub ticks: RangeInclusive<u64>,
@@ -82,7 +83,7 @@ impl Bounds {
 }
 
 /// What a pass has seen, within its bounds.
-pub(crate) struct Walked {
+pub struct Walked {
     /// Also those outside the bounds. Each has its last name.
     pub tasks: Tasks,
     pub events: u64,
@@ -92,7 +93,7 @@ pub(crate) struct Walked {
 }
 
 /// Keeps only what any pass does.
-pub(crate) struct Counting;
+pub struct Counting;
 
 impl Visitor for Counting {
     type Data = ();
@@ -145,7 +146,7 @@ impl<V: Visitor> Visitor for Gate<'_, V> {
 
 impl Trace {
     /// Naming threads takes a pass of its own, since a thread goes by the name that it had last.
-    pub(crate) fn bounds(&self, window: &Window) -> Result<Bounds, Error> {
+    pub fn bounds(&self, window: &Window) -> Result<Bounds, Error> {
         if !self.has_time() && (window.from.is_some() || window.to.is_some()) {
             return Err(Error::NoTime);
         }
@@ -182,7 +183,7 @@ impl Trace {
     }
 
     /// Tells `visitor` of all calls and events within `bounds`. A call that reaches over an end of the time is cut there.
-    pub(crate) fn walk<V: Visitor>(&self, bounds: &Bounds, visitor: &mut V) -> Result<Walked, Error> {
+    pub fn walk<V: Visitor>(&self, bounds: &Bounds, visitor: &mut V) -> Result<Walked, Error> {
         let (from, to) = (*bounds.ticks.start(), *bounds.ticks.end());
         let (mut merged, mut nesting) = (Merged::starting_at(self, from)?, Nesting::default());
         let (mut events, mut lost, mut first, mut last) = (0, 0u64, u64::MAX, 0);

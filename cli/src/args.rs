@@ -1,6 +1,7 @@
 //! The command line.
 
 use clap::{Args, Parser, Subcommand};
+use elftrace_analysis::{When, Window};
 use elftrace_format::trace::DEFAULT_PATH;
 use std::path::PathBuf;
 
@@ -40,9 +41,17 @@ pub enum Command {
     /// Print a trace as ftrace does
     Show(crate::show::Show),
     /// Print the calls and times of each function
-    Report(View),
+    Report(crate::report::Report),
+    /// Compare the functions of two traces
+    Diff(crate::diff::Diff),
+    /// Write a filter that keeps tracing within a budget
+    Suggest(crate::suggest::Suggest),
+    /// Write a trace in another tool's format
+    Export(crate::export::Export),
+    /// Show a trace in a browser
+    View(crate::view::View),
     /// Say what was traced, and what was lost
-    Info(View),
+    Info(Info),
     /// Check that tracing works on this machine
     Selftest(crate::selftest::Selftest),
     /// Install libelftrace.a, elftrace.h and elftrace.pc
@@ -79,8 +88,28 @@ pub struct TracePath {
     pub snapshot: bool,
 }
 
+/// Which threads and which time to read.
 #[derive(Args)]
-pub struct View {
+pub struct Within {
+    /// Only the thread with this ID, or those whose names match
+    #[arg(short = 't', long = "thread", value_name = "ID|GLOB", value_delimiter = ',')]
+    threads: Vec<String>,
+    /// From this time: one after the start, such as 1.5s, or a timestamp
+    #[arg(long, value_name = "TIME")]
+    from: Option<When>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME")]
+    to: Option<When>,
+}
+
+impl Within {
+    pub fn window(&self) -> Window {
+        Window { threads: self.threads.clone(), from: self.from, to: self.to }
+    }
+}
+
+#[derive(Args)]
+pub struct Info {
     #[command(flatten)]
     pub trace: TracePath,
     /// Print JSON

@@ -3,16 +3,22 @@
 mod args;
 mod child;
 mod ctl;
+mod diff;
 mod elf;
+mod export;
 mod failure;
 mod install;
+mod overhead;
 mod record;
+mod report;
 mod selftest;
 mod show;
+mod suggest;
+mod view;
 
-use args::{Arguments, Command, TracePath, View};
+use args::{Arguments, Command, Info, TracePath};
 use clap::Parser;
-use elftrace_analysis::{Error, Part, Report, Summary, Trace};
+use elftrace_analysis::{Error, Part, Summary, Trace};
 use failure::{About, Failure, say};
 use serde::Serialize;
 use std::fmt::Display;
@@ -38,18 +44,12 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Ctl(arguments) => ctl::ctl(&arguments)?,
         Command::Selftest(arguments) => return selftest::selftest(&arguments),
         Command::Show(arguments) => show::show(&arguments)?,
-        Command::Report(View { trace, json }) => {
-            let report = read(&trace, Report::of)?;
-            print(&report, json)?;
-            if report.lost > 0 && !json {
-                say(format_args!(
-                    "{}: warning: {} lost events are not in these figures",
-                    trace.path.display(),
-                    report.lost
-                ));
-            }
-        }
-        Command::Info(View { trace, json }) => print(&read(&trace, Summary::of)?, json)?,
+        Command::Report(arguments) => report::report(&arguments)?,
+        Command::Diff(arguments) => return diff::diff(&arguments),
+        Command::Suggest(arguments) => suggest::suggest(&arguments)?,
+        Command::Export(arguments) => export::export(&arguments)?,
+        Command::View(arguments) => view::view(&arguments)?,
+        Command::Info(Info { trace, json }) => print(&read(&trace, Summary::of)?, json)?,
         Command::InstallRuntime { prefix, destdir } => install::install(&prefix, destdir.as_deref())?,
     }
     Ok(ExitCode::SUCCESS)

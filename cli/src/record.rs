@@ -46,6 +46,8 @@ pub struct Record {
     /// With -p: stop after this long, such as 500ms, 5s or 2m [default: at Ctrl-C]
     #[arg(long, value_name = "TIME", conflicts_with = "command", value_parser = parse_duration)]
     pub duration: Option<Duration>,
+    #[command(flatten)]
+    pub overhead: crate::overhead::Overhead,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required_unless_present = "pid", trailing_var_arg = true)]
     pub command: Vec<OsString>,
@@ -57,11 +59,8 @@ fn parse_glob(text: &str) -> Result<String, &'static str> {
 
 /// A number with no unit is seconds.
 fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let units = [("us", 1e-6), ("ms", 1e-3), ("", 1.0), ("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0)];
-    let seconds = units.iter().find(|(name, _)| *name == unit).zip(number.trim().parse::<f64>().ok());
-    let duration = seconds.and_then(|((_, unit), number)| Duration::try_from_secs_f64(number * unit).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("give a time such as 500ms, 5s or 2m")
+    let ns = elftrace_analysis::parse_duration(text).or_else(|| elftrace_analysis::parse_duration(&format!("{text}s")));
+    ns.filter(|&ns| ns > 0).map(Duration::from_nanos).ok_or("give a time such as 500ms, 5s or 2m")
 }
 
 pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
@@ -93,9 +92,10 @@ fn attach(arguments: &Record, pid: i32, filter: &[u8]) -> Result<(), Failure> {
     ctl::warn(name, &outcome.warnings);
     let (start, mut stopped) = (Instant::now(), None);
     let is_over = || child::is_asked_to_end() || arguments.duration.is_some_and(|time| start.elapsed() >= time);
-    let mut looked = start;
+    let (mut looked, mut tuner) = (start, arguments.overhead.start(&recorder.address(), pid)?);
     while stopped.is_none() && !is_over() {
         stopped = recorder.step().about(output)?;
+        tuner.step();
         if looked.elapsed() >= LOOK_EVERY {
             looked = Instant::now();
             if controller.process().has_ended() {
@@ -103,6 +103,7 @@ fn attach(arguments: &Record, pid: i32, filter: &[u8]) -> Result<(), Failure> {
             }
         }
     }
+    tuner.stop();
     let ending = std::thread::spawn(|| attachment.end());
     while !ending.is_finished() {
         recorder.step().about(output)?;
@@ -111,6 +112,7 @@ fn attach(arguments: &Record, pid: i32, filter: &[u8]) -> Result<(), Failure> {
     recorded.stopped.inspect(|&stop| announce(output, stop));
     let ended = ending.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     ended.iter().for_each(|warnings| ctl::warn(name, warnings));
+    tuner.finish(&recorded);
     say(closing_line(output, Trace::open(output).ok().as_ref(), &recorded));
     ended.map(drop).about(name)
 }
@@ -143,16 +145,18 @@ fn launch(arguments: &Record, filter: &[u8]) -> Result<ExitCode, Failure> {
         }
     };
 
-    let mut announced = false;
+    let (mut announced, mut tuner) = (false, arguments.overhead.start(&recorder.address(), child.id() as i32)?);
     let mut announce = |stopped: Option<Stop>| {
         stopped.filter(|_| !std::mem::replace(&mut announced, true)).inspect(|&stop| announce(output, stop));
     };
     let status = loop {
         announce(recorder.step().about(output)?);
+        tuner.step();
         if let Some(status) = child::poll(&mut child).about(name)? {
             break status;
         }
     };
+    tuner.stop();
     let recorded = recorder.finish().about(output)?;
     announce(recorded.stopped);
     launch.finish();
@@ -161,6 +165,7 @@ fn launch(arguments: &Record, filter: &[u8]) -> Result<ExitCode, Failure> {
     if let Some(trace) = trace.as_ref().filter(|_| checks_patterns) {
         trace.unmatched_patterns().iter().flatten().for_each(|warning| say(format_args!("filter: {warning}")));
     }
+    tuner.finish(&recorded);
     say(closing_line(output, trace.as_ref(), &recorded));
     Ok(child::end_like(status))
 }

@@ -10,6 +10,7 @@
 pub mod control;
 pub mod descriptor;
 pub mod filter;
+pub mod origin;
 pub mod ring;
 pub mod room;
 pub mod sites;

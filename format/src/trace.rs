@@ -91,6 +91,9 @@ pub struct Header {
     /// has a whole snapshot if the number is still here once it has found the chunks, and each still bears it once it
     /// has been read.
     pub snapshots: [AtomicU64; MAX_SNAPSHOTS],
+    /// In any layout: 256 times the ticks that tracing adds to a call, between its two events and outside them.
+    /// Zeros if that was not measured.
+    pub call_cost: [AtomicU32; 2],
 }
 
 /// The most instances of one trace that have a snapshot.
@@ -173,6 +176,8 @@ pub mod kind {
     pub const SNAPSHOT: u32 = 9;
     /// The [deepest stack](crate::stack) of a process. It changes in place, as counts do.
     pub const DEEPEST_STACK: u32 = 10;
+    /// The [machine and the build](crate::origin) that a module ran as.
+    pub const ORIGIN: u32 = 11;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]

@@ -152,6 +152,7 @@ impl Output {
         let mut header = Header {
             machine: rings.machine.load(Relaxed).into(),
             clock: rings.clock.load(Relaxed).into(),
+            call_cost: rings.call_cost.each_ref().map(|part| part.load(Relaxed).into()),
             start_ticks: copy(&rings.start_ticks),
             start_ns: copy(&rings.start_ns),
             tick_length: copy(&rings.tick_length),

@@ -2,11 +2,14 @@
 
 mod api;
 mod attach;
+mod budget;
 mod cases;
 mod commands;
 mod ctl;
 mod damage;
+mod diffs;
 mod dumps;
+mod exports;
 mod filter;
 mod follow;
 mod instances;
@@ -18,15 +21,20 @@ mod matrix;
 mod processes;
 mod reading;
 mod record;
+mod recordings;
 mod reference;
+mod reports;
 mod rings;
 mod selftest;
 mod settings;
+mod showing;
 mod snapshots;
 mod sources;
 mod stack_traces;
 mod stacks;
 mod static_mode;
+mod viewer;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::ops::Deref;

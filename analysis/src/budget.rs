@@ -1,0 +1,1 @@
+//! Keeping tracing to a budget.

@@ -1,0 +1,1 @@
+//! Which machine and which builds a trace is from.

@@ -1,0 +1,1 @@
+//! Writes elftrace traces in other tools' formats.

@@ -1,0 +1,1 @@
+//! Where a module ran, and which build it was.

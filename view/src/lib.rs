@@ -1,0 +1,1 @@
+//! Shows an elftrace trace in a browser.
