@@ -29,6 +29,15 @@ pub struct Source<'a> {
     pub line: Option<u32>,
 }
 
+/// The source of the first function of its name that has one.
+#[derive(Clone)]
+struct Definition {
+    path: Rc<str>,
+    line: u32,
+    /// Another function of that name is defined elsewhere.
+    has_namesake: bool,
+}
+
 #[derive(Clone, Copy)]
 pub struct Site {
     pub function: Function,
@@ -86,6 +95,8 @@ impl Table {
 pub struct Symbols {
     names: Vec<Rc<str>>,
     functions: HashMap<Rc<str>, Function>,
+    /// By function. It may be shorter than `names`.
+    definitions: Vec<Option<Definition>>,
     tables: FxHashMap<u64, Rc<Table>>,
     /// By chunk ID, and so about in the order in which they started.
     pub images: BTreeMap<u64, Image>,
@@ -96,6 +107,7 @@ impl Default for Symbols {
         Self {
             names: vec!["(unknown)".into()],
             functions: HashMap::new(),
+            definitions: Vec::new(),
             tables: FxHashMap::default(),
             images: BTreeMap::new(),
         }
@@ -108,8 +120,26 @@ impl Symbols {
         &self.names[function.0 as usize]
     }
 
-    pub fn source(&self, _function: Function) -> Option<Source<'_>> {
-        None
+    fn definition(&self, function: Function) -> Option<&Definition> {
+        self.definitions.get(function.0 as usize)?.as_ref()
+    }
+
+    /// That of the first function of this name that has one.
+    pub fn source(&self, function: Function) -> Option<Source<'_>> {
+        self.definition(function).map(|it| Source { path: &it.path, line: Some(it.line).filter(|&line| line != 0) })
+    }
+
+    /// Whether the name stands for functions from several places, such as overloads.
+    #[expect(dead_code)]
+    pub fn has_namesake(&self, function: Function) -> bool {
+        self.definition(function).is_some_and(|it| it.has_namesake)
+    }
+
+    fn define(&mut self, function: Function, path: &Rc<str>, line: u32) {
+        self.definitions.resize(self.names.len(), None);
+        let first = Definition { path: path.clone(), line, has_namesake: false };
+        let known = self.definitions[function.0 as usize].get_or_insert(first);
+        known.has_namesake |= (&known.path, known.line) != (path, line);
     }
 
     pub fn function_count(&self) -> usize {
@@ -127,11 +157,20 @@ impl Symbols {
     pub fn add_table(&mut self, id: u64, bytes: &[u8]) -> Result<Option<()>, Error> {
         let records = sites::records(bytes).take_while(Result::is_ok).count();
         limits::at_most(records as u64, MAX_SITE.into(), "functions in a module")?;
-        let mut table = Table::default();
+        let (mut table, mut paths) = (Table::default(), FxHashMap::<_, Rc<str>>::default());
+        // Paths do not overlap, unless the table is damaged. Then they could take far more memory than it does.
+        let mut path_bytes = 0;
         for placed in sites::records(bytes) {
             let Ok(placed) = placed else { return Ok(None) };
             let (record, start) = (placed.record, placed.entry(0) as i64);
             let function = self.intern(record.name);
+            if !record.source.is_empty() && path_bytes <= bytes.len() {
+                let path = paths.entry(record.source).or_insert_with(|| {
+                    path_bytes += record.source.len();
+                    Text(record.source).to_string().into()
+                });
+                self.define(function, path, record.header.line);
+            }
             table.sites.push(Site { function, entry_only: record.header.patch.entry_only() });
             table.sizes.push(record.header.function_size);
             table.extents.push((start..start + i64::from(record.header.function_size), function));

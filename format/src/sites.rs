@@ -123,6 +123,8 @@ pub struct Header {
     pub source_len: u16,
     /// If not zero: from the function's entry to code that does the work of the replaced bytes, and then goes on.
     pub body: i32,
+    /// Where the function starts in its source file. Zero if that is not known.
+    pub line: u32,
 }
 
 /// A header may end here. The fields that it lacks read as zero.
@@ -279,9 +281,23 @@ mod tests {
     }
 
     #[test]
+    fn the_fields_that_an_older_header_lacks_read_as_zero() {
+        let (header, mut table) = (Header { body: 8, line: 12, ..Header::default() }, Vec::new());
+        Record { header, name: b"main", ..Record::default() }.write(&mut table);
+        let line = core::mem::offset_of!(Header, line);
+        for (len, expected) in [(size_of::<Header>(), (8, 12)), (line, (8, 0)), (SHORTEST_HEADER, (0, 0))] {
+            let header = Record::read(&table, 0).unwrap().header;
+            let header = Header { header_size: len as u8, size: len as u32 + 4, ..header };
+            let old = [&header.as_bytes()[..len], b"main"].concat();
+            let read = Record::read(&old, 0).unwrap();
+            assert_eq!((read.name, (read.header.body, read.header.line)), (&b"main"[..], expected));
+        }
+    }
+
+    #[test]
     fn a_cut_record_is_damaged() {
         let table = sample();
         let read: Vec<_> = records(&table[..table.len() - 4]).map(|item| item.err()).collect();
-        assert_eq!(read, [None, Some(Damaged(72))]);
+        assert_eq!(read, [None, Some(Damaged(76))]);
     }
 }

@@ -40,6 +40,8 @@ pub struct Function {
     pub site: Result<Site, Skip>,
     /// The path of its source file, if the file tells.
     pub source: Option<Arc<str>>,
+    /// Where it starts in that file. Zero if that is not known.
+    pub line: u32,
 }
 
 /// Where one site table holds each path, so that its records share them.
@@ -90,6 +92,7 @@ impl Function {
         let mut header = Header {
             entry: self.address.0.wrapping_sub(record_address.0) as i32,
             function_size: u32::try_from(self.size).unwrap_or(u32::MAX),
+            line: self.line,
             ..Header::default()
         };
         if let Ok(site) = &self.site

@@ -1,4 +1,4 @@
-//! The source files that DWARF's line tables give for the functions' first bytes.
+//! The source files and lines that DWARF's line tables give for the functions' first bytes.
 //!
 //! The line tables are a small part of the debug data, and stay in the file when the rest is split off. The units are
 //! read only where the tables do not tell enough. All this only adds to a scan, so what makes no sense is left out.
@@ -27,16 +27,17 @@ const UNIT_SECTIONS: [SectionId; 7] = {
 /// No file system takes a longer one.
 const MAX_PATH: usize = 4096;
 
-/// A function's place among the starts, and the number of its file.
+/// A function's place among the starts, the number of its file, and its line.
 struct Found {
     index: usize,
     file: u64,
+    line: u64,
     /// LLVM gives a function that has no prologue no row of its own.
     may_be_inlined: bool,
 }
 
-/// Indices into the sorted `starts`, each with a path. `file` is the image's, or its debug file.
-pub fn sources(image: &Image, file: &Elf, starts: &[LinkAddr]) -> Vec<(usize, Arc<str>)> {
+/// Indices into the sorted `starts`, each with a path and a line. `file` is the image's, or its debug file.
+pub fn sources(image: &Image, file: &Elf, starts: &[LinkAddr]) -> Vec<(usize, Arc<str>, u32)> {
     let endian = if file.encoding.endian.is_big_endian() { RunTimeEndian::Big } else { RunTimeEndian::Little };
     let load = |id: SectionId| section(image, file, id.name()).unwrap_or_default();
     let lines = load(SectionId::DebugLine);
@@ -74,15 +75,16 @@ pub fn sources(image: &Image, file: &Elf, starts: &[LinkAddr]) -> Vec<(usize, Ar
         let (unit, mut paths) = (units.get(&rows.header().offset().0), HashMap::new());
         let folder = unit.map_or(&[][..], |&(folder, _)| folder);
         unit.map(|&(_, unit)| leave_inlined_code(&dwarf, unit, starts, &mut found));
-        let with_path = |Found { index, file, .. }| {
-            Some((index, paths.entry(file).or_insert_with(|| path(&dwarf, rows.header(), folder, file)).clone()?))
+        let with_path = |Found { index, file, line, .. }| {
+            let path = paths.entry(file).or_insert_with(|| path(&dwarf, rows.header(), folder, file)).clone()?;
+            Some((index, path, line.try_into().unwrap_or(0)))
         };
         found.into_iter().filter_map(with_path).collect::<Vec<_>>()
     };
     tables.into_par_iter().flat_map_iter(with_paths).collect()
 }
 
-/// Gives each function that starts in inlined code the file of the outermost inlined call there.
+/// Gives each function that starts in inlined code the file and line of the outermost inlined call there.
 fn leave_inlined_code<'a>(
     dwarf: &Dwarf<Bytes<'a>>,
     unit: gimli::UnitHeader<Bytes<'a>>,
@@ -90,7 +92,7 @@ fn leave_inlined_code<'a>(
     found: &mut [Found],
 ) -> Option<()> {
     let doubtful = found.iter_mut().filter(|found| found.may_be_inlined);
-    let mut doubtful: HashMap<_, _> = doubtful.map(|found| (starts[found.index].0, &mut found.file)).collect();
+    let mut doubtful: HashMap<_, _> = doubtful.map(|found| (starts[found.index].0, found)).collect();
     let unit = (!doubtful.is_empty()).then(|| dwarf.unit(unit).ok())??;
     let (mut entries, mut inside) = (unit.entries_raw(None).ok()?, isize::MAX);
     while !entries.is_empty() && !doubtful.is_empty() {
@@ -106,7 +108,10 @@ fn leave_inlined_code<'a>(
             let Some(AttributeValue::FileIndex(caller)) = call.attr_value(gimli::DW_AT_call_file) else { continue };
             // The ranges are in order, and a function's start can only be in the first.
             let first = dwarf.die_ranges(&unit, &call).ok()?.next().ok()?;
-            first.and_then(|range| doubtful.remove(&range.begin)).into_iter().for_each(|file| *file = caller);
+            if let Some(found) = first.and_then(|range| doubtful.remove(&range.begin)) {
+                let line = call.attr_value(gimli::DW_AT_call_line).and_then(|line| line.udata_value());
+                (found.file, found.line) = (caller, line.unwrap_or(0));
+            }
         }
     }
     Some(())
@@ -144,7 +149,7 @@ fn root<'a>(dwarf: &Dwarf<Bytes<'a>>, unit: &gimli::UnitHeader<Bytes<'a>>) -> Op
     Some((offset.0, root.attr_value(gimli::DW_AT_comp_dir).and_then(|it| text(dwarf, it)).unwrap_or_default()))
 }
 
-/// The file number of the first statement at each start. Later ones at that address are from inlined functions, and a
+/// The file number and line of the first statement at each start. Later ones at that address are from inlined functions, and a
 /// row that is no statement may be the last of the function before.
 fn files_at(image: &Image, rows: &mut Rows, starts: &[LinkAddr]) -> Vec<Found> {
     // Within a sequence: the next start, and the last row's file.
@@ -158,8 +163,11 @@ fn files_at(image: &Image, rows: &mut Rows, starts: &[LinkAddr]) -> Vec<Found> {
         });
         let is_statement = row.is_stmt() && !row.end_sequence();
         while let Some(&start) = starts.get(*next).filter(|&&it| it < address || it == address && is_statement) {
+            // The row before a function's first may be another function's, so its line says nothing.
+            let line = row.line().filter(|_| is_statement && starts.get(*next + 1).is_none_or(|&it| it > address));
             let file = if start == address { row.file_index() } else { *file };
-            found.push(Found { index: *next, file, may_be_inlined: start == address && row.prologue_end() });
+            let line = line.filter(|_| file == row.file_index()).map_or(0, u64::from);
+            found.push(Found { index: *next, file, line, may_be_inlined: start == address && row.prologue_end() });
             *next += 1;
         }
         *file = row.file_index();

@@ -64,9 +64,10 @@ fn scan_all(image: &Image) -> Result<Scan, Error> {
 
 /// Names the functions, and gives them the sites that the compiler made.
 fn list(image: &Image, findings: &[Findings]) -> Scan {
-    let named = |(body, source): (&Body, _)| {
-        let (name, spellings) = body.names();
-        Function { address: body.address, size: body.size, name, spellings, site: Err(Skip::NoSite), source }
+    let named = |(body, source): (&Body, Option<(_, u32)>)| {
+        let ((name, spellings), (source, line)) = (body.names(), source.unzip());
+        let line = line.unwrap_or(0);
+        Function { address: body.address, size: body.size, name, spellings, site: Err(Skip::NoSite), source, line }
     };
     let mut functions: Vec<_> = image.bodies().par_iter().zip(sources::find(image)).map(named).collect();
     let entry_only = entry_only(image, findings, Vec::new(), |_| None);

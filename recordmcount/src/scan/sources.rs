@@ -9,22 +9,25 @@ use super::{Image, lines};
 use crate::LinkAddr;
 use crate::elf::{Elf, Symbol};
 
-/// One for each of the image's bodies.
-pub fn find(image: &Image) -> Vec<Option<Arc<str>>> {
+/// A path and a line, which may be 0, for each of the image's bodies.
+pub fn find(image: &Image) -> Vec<Option<(Arc<str>, u32)>> {
     let starts: Vec<_> = image.bodies().iter().map(|body| body.address).collect();
     let mut sources = vec![None; starts.len()];
     let files = || [image.elf].into_iter().chain(image.debug);
-    for (index, path) in files().flat_map(|file| lines::sources(image, file, &starts)) {
-        sources[index].get_or_insert(path);
+    for (index, path, line) in files().flat_map(|file| lines::sources(image, file, &starts)) {
+        sources[index].get_or_insert((path, line));
     }
     let mut shared = HashMap::<&[u8], Arc<str>>::new();
-    let recorded = image.bodies().iter().filter_map(|body| Some((body.address, body.record?.source)));
-    for (address, path) in recorded.chain(files().flat_map(|file| by_symbols(image, file))) {
+    let recorded =
+        image.bodies().iter().filter_map(|body| body.record.map(|it| (body.address, it.source, it.header.line)));
+    let named = files().flat_map(|file| by_symbols(image, file)).map(|(address, path)| (address, path, 0));
+    for (address, path, line) in recorded.chain(named) {
         if let Ok(index) = starts.binary_search(&address)
             && sources[index].is_none()
             && !path.is_empty()
         {
-            sources[index] = Some(shared.entry(path).or_insert_with(|| String::from_utf8_lossy(path).into()).clone());
+            let path = shared.entry(path).or_insert_with(|| String::from_utf8_lossy(path).into());
+            sources[index] = Some((path.clone(), line));
         }
     }
     sources

@@ -58,6 +58,7 @@ impl Survey<'_> {
             spellings,
             site: Ok(site),
             source: None,
+            line: 0,
         })
     }
 }
