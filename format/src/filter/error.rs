@@ -58,7 +58,8 @@ impl Display for Error<'_> {
     }
 }
 
-/// Shows bytes from a file as text that is safe on a terminal: control characters and bad UTF-8 become `\xNN`.
+/// Shows bytes from a file as text that is safe on a terminal: control characters and bad UTF-8 become `\xNN`, and
+/// those that reorder or break a line become `\uNNNN`.
 #[derive(Clone, Copy, Debug)]
 pub struct Text<'a>(pub &'a [u8]);
 
@@ -68,6 +69,9 @@ impl Display for Text<'_> {
             for letter in chunk.valid().chars() {
                 match u32::from(letter) {
                     code @ (..0x20 | 0x7f..0xa0) => write!(out, "\\x{code:02x}")?,
+                    code @ (0x61c | 0x200e | 0x200f | 0x2028..=0x202e | 0x2066..=0x2069) => {
+                        write!(out, "\\u{code:04x}")?
+                    }
                     _ => out.write_char(letter)?,
                 }
             }
