@@ -1,7 +1,6 @@
 //! A trace's functions, by number and by name.
 
-use crate::image::Image;
-use crate::{Bounds, Error, Function, Source, Trace};
+use crate::{Error, Function, Source, Trace};
 use elftrace_format::filter::{Nearest, glob};
 
 impl Trace {
@@ -18,15 +17,6 @@ impl Trace {
 
     pub fn source(&self, function: Function) -> Option<Source<'_>> {
         self.symbols.source(function)
-    }
-
-    /// What the `profile` tracer counted in the threads within `bounds`. A function comes once for each thread.
-    pub fn counted<'a>(&'a self, bounds: &'a Bounds) -> impl Iterator<Item = (Function, u64)> {
-        let has = |pid, tid| bounds.threads.as_ref().is_none_or(|threads| threads.contains(&(pid, tid)));
-        self.counters.iter().filter(move |(it, _)| has(it.pid, it.tid)).flat_map(|(counters, counts)| {
-            let (image, sites) = (self.symbols.images.get(&counters.image), (0..).zip(counts));
-            sites.filter(|(_, count)| **count > 0).map(move |(site, &count)| (Image::site(image, site).function, count))
-        })
     }
 
     /// Those whose names match the glob `pattern`. There is at least one.

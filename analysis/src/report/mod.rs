@@ -34,7 +34,7 @@ impl Trace {
     }
 
     /// What `profile` counted in the threads of `bounds`: process ID and thread ID, function, calls.
-    fn counted(&self, bounds: &Bounds) -> Result<impl Iterator<Item = ((u32, u32), Function, u64)>, Error> {
+    pub fn counted(&self, bounds: &Bounds) -> Result<impl Iterator<Item = ((u32, u32), Function, u64)>, Error> {
         if self.tracer() == Tracer::Profile && bounds.ticks != Bounds::ALL.ticks {
             return Err(Error::Unanswerable("the profile tracer keeps no times; leave out --from and --to".into()));
         }
