@@ -15,7 +15,7 @@ use crate::sites::Sites;
 use crate::sys::{self, Errno};
 use crate::thunks::{self, Pool};
 use crate::unwinder::Unwinders;
-use crate::{oops, thread};
+use crate::{cost, oops, thread};
 use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
@@ -81,6 +81,7 @@ pub fn follow(session: &Session, launch: &Launch, mappings: &Mappings, warns: bo
     let (edits, traced) = own.plan(session, launch, path)?;
     if let Some(trace) = trace {
         own.numbered.publish(&trace.store, path, traced).map_err(no_trace)?;
+        cost::measure(session, trace);
         trace.clock.calibrate_now(trace.store.header);
     }
     own.hooks().inspect(|hooks| hooks.publish());

@@ -25,6 +25,7 @@ mod clock;
 mod commands;
 mod configure;
 mod control;
+mod cost;
 mod dump;
 mod fast;
 mod follow;

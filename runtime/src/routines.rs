@@ -63,6 +63,11 @@ impl<'a> Routines<'a> {
         (routine, is_traced)
     }
 
+    /// Whether the entry of a function with nothing special about it is left to Rust.
+    pub fn is_general(&self) -> bool {
+        matches!(self.plain, Some(Routine::General | Routine::InScope | Routine::Always))
+    }
+
     pub fn needs(&self, pool: Pool) -> bool {
         let graphs = self.session.instances().filter(|(_, it)| it.settings().tracer() == Tracer::FunctionGraph);
         graphs.into_iter().any(|(slot, _)| (slot == 0 && has_fast_exits(self.session)) == (pool == Pool::Fast))

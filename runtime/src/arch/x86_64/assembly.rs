@@ -39,7 +39,7 @@ macro_rules! assemble {
 }
 
 assemble! {
-    ["events.s", "hook.s", "thunk_rules.s", "thunks.s", "editor.s", "control.s"]
+    ["events.s", "hook.s", "rehearsal.s", "thunk_rules.s", "thunks.s", "editor.s", "control.s"]
     serve = sym crate::control::serve,
     mailbox = sym crate::control::MAILBOX,
     globals = sym thread::GLOBALS,
@@ -60,6 +60,7 @@ assemble! {
     count_slowly = sym thread::count_slowly,
     enter = sym general::enter,
     leave = sym general::leave,
+    rehearse = sym crate::cost::rehearse,
     GENERAL = const Exit::GENERAL,
     THUNK_RETURN = const super::code::THUNK_RETURN,
     sites = sym sites::SITES,
@@ -145,6 +146,11 @@ unsafe extern "C" {
     static elftrace_always_entry: u8;
     static elftrace_graph_exit: u8;
     static elftrace_general_exit: u8;
+    /// Makes `calls` calls of an empty function, and appends their events to the page of `thread`, whose `counts` must
+    /// point at itself. The entries and the exits each take the fast route if told 0, and else the general one.
+    #[link_name = "elftrace_rehearse"]
+    #[expect(improper_ctypes, reason = "the assembly is given the offsets")]
+    pub fn rehearse(thread: &Thread, calls: u32, general_entries: u32, general_exits: u32);
     fn elftrace_edit_code(
         start: usize,
         len: usize,

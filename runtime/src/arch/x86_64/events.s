@@ -67,8 +67,8 @@
 .endm
 
 # Appends the event whose action and site are in %esi. Needs RECORD_RARELY with the same name.
-.macro RECORD name, stack=%rsp
-    THREAD .Lslow_\name, .Lslow_\name
+.macro RECORD name, stack=%rsp, thread=THREAD
+    \thread .Lslow_\name, .Lslow_\name
 .Lagain_\name:
     mov {HEAD}(%rcx), %rdi
     rdtsc

@@ -10,7 +10,9 @@ pub mod frames;
 mod kept;
 pub mod signals;
 
-pub use assembly::{descriptor, edit_code, editor_page, exit_routine, linked_hooks, thunks, try_edit_spare_page};
+pub use assembly::{
+    descriptor, edit_code, editor_page, exit_routine, linked_hooks, rehearse, thunks, try_edit_spare_page,
+};
 pub use code::{
     JUMP_SIZE, SECOND_FRAME, Stubs, THUNK_SIZE, jump, jump_sizes, link_of_thunk_return, looks_patched, thunk,
 };
