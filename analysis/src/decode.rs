@@ -8,7 +8,6 @@ use elftrace_format::ring::{self, Action, Item};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::io;
-use std::mem::ManuallyDrop;
 
 /// An index into [`Tasks`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -91,13 +90,36 @@ impl Event {
     }
 }
 
-/// An event of one word.
-pub struct Step {
-    pub ticks: u64,
-    /// Never one that owns memory.
-    pub what: ManuallyDrop<What>,
-    /// What the next word says, if that is an entry or an exit.
-    pub next: Option<Next>,
+/// Words of a ring, with what it takes to read the entries and exits of one module among them.
+pub struct Run<'a> {
+    pub words: &'a [u64],
+    ticks_high: u64,
+    stack_base: u64,
+    sites: Sites<'a>,
+}
+
+impl Run<'_> {
+    /// `None` unless `word` is the event of a function.
+    #[inline(always)]
+    pub fn read(&self, word: u64) -> Option<Next> {
+        let ring::Event { action, stack, ticks, .. } = ring::Event::from_word(word);
+        let (ticks, address) = (self.ticks_high | u64::from(ticks), self.stack_base.wrapping_add(stack * 8));
+        (stack < ring::STACK_SLOTS).then_some(Next { ticks, action, stack: address })
+    }
+
+    /// `None` if it is in another module.
+    #[inline(always)]
+    pub fn site(&self, word: u64) -> Option<Site> {
+        self.sites.get(ring::Event::from_word(word).site)
+    }
+}
+
+/// Takes a ring's events with less work than an [`Event`] for each.
+pub trait Sink {
+    /// Takes the first entries and exits of `run`, and returns how many.
+    fn run(&mut self, run: &Run) -> usize;
+    /// Takes a [`What::Call`], or returns false.
+    fn call(&mut self, ticks: u64, what: &What) -> bool;
 }
 
 pub enum What {
@@ -195,46 +217,42 @@ impl<'a> Decoder<'a> {
         Ok(event)
     }
 
-    /// Offers events of one word to `take`, until it refuses one or something else comes. Returns how many it took, and
+    /// Offers events of one word to `sink`, until it refuses one or something else comes. Returns how many it took, and
     /// the time of the last.
-    #[inline(always)]
-    pub fn run(&mut self, tasks: &mut Tasks, mut take: impl FnMut(Step) -> bool) -> io::Result<(u64, u64)> {
+    #[inline]
+    pub fn run(&mut self, tasks: &mut Tasks, sink: &mut impl Sink) -> io::Result<(u64, u64)> {
         let is_word = |next: &Event| matches!(next.what, What::Entry { .. } | What::Exit { .. } | What::Call { .. });
         if !self.ready.front().is_some_and(is_word) {
             return Ok((0, 0));
         }
         self.ready.clear();
         // That event came from the word before, and is decoded again.
-        let (state, words) = (&mut self.state, &self.words[..]);
-        let (mut at, mut count, mut last) = (self.at - 1, 0, state.ticks);
-        let (high, mut base, mut sites) = (state.ticks >> 32 << 32, state.stack_base, Sites::default());
-        while let Some(&word) = words.get(at) {
-            if word.wrapping_sub(1) >= ring::OTHER - 1 {
-                match Item::read(&words[at..]) {
-                    Some((Item::Rebase(bytes), _)) => base = base.wrapping_add_signed(bytes),
-                    Some((Item::Caller(address), _)) => state.callers.set(state.image, address),
-                    _ => break,
+        let (state, mut count) = (&mut self.state, 0);
+        self.at -= 1;
+        while let Some((item, _)) = Item::read(&self.words[self.at..]) {
+            let ticks_high = state.ticks >> 32 << 32;
+            let taken = match item {
+                Item::Rebase(_) | Item::Caller(_) => {
+                    state.note(item, self.trace, tasks, &mut self.ready);
+                    self.at += 1;
+                    continue;
                 }
-                at += 1;
-                continue;
-            }
-            let event = ring::Event::from_word(word);
-            let next = words.get(at + 1).filter(|word| (1..ring::OTHER).contains(word)).map(|&word| {
-                let ring::Event { action, stack, ticks, .. } = ring::Event::from_word(word);
-                Next { ticks: high | u64::from(ticks), action, stack: base.wrapping_add(stack * 8) }
-            });
-            let ticks = high | u64::from(event.ticks);
-            let what = state.function_event(event, sites.get(state.image, event.site), base);
-            if !take(Step {
-                ticks,
-                what: ManuallyDrop::new(what),
-                next: next.filter(|next| next.action != Action::Call),
-            }) {
+                Item::Event(event) if event.action == Action::Call => {
+                    sink.call(ticks_high | u64::from(event.ticks), &state.function_event(event)).into()
+                }
+                Item::Event(event) => {
+                    let (words, sites) = (&self.words[self.at..], Sites::around(state.image, event.site));
+                    sink.run(&Run { words, ticks_high, stack_base: state.stack_base, sites })
+                }
+                _ => 0,
+            };
+            if taken == 0 {
                 break;
             }
-            (at, count, last) = (at + 1, count + 1, ticks);
+            (self.at, count) = (self.at + taken, count + taken as u64);
+            state.ticks = ticks_high | u64::from(self.words[self.at - 1] as u32);
         }
-        (self.at, state.ticks, state.stack_base) = (at, last, base);
+        let last = state.ticks;
         state.written = state.written.wrapping_sub(1).wrapping_add(count);
         self.fill(tasks).map(|()| (count, last))
     }
@@ -262,7 +280,7 @@ impl<'a> State<'a> {
         let (ticks, what) = match item {
             Item::Event(event) => {
                 self.ticks = self.ticks >> 32 << 32 | u64::from(event.ticks);
-                (self.ticks, self.function_event(event, Image::site(self.image, event.site), self.stack_base))
+                (self.ticks, self.function_event(event))
             }
             Item::Marker(moment, text) => (moment.ticks, What::Marker { text: text.into(), stack: moment.stack }),
             Item::Stack(moment, &[site, ref addresses @ ..]) => (moment.ticks, self.stack(site as u32, addresses)),
@@ -273,9 +291,9 @@ impl<'a> State<'a> {
         ready.push_back(Event { ticks, task: self.task, what });
     }
 
-    #[inline(always)]
-    fn function_event(&mut self, event: ring::Event, site: Site, stack_base: u64) -> What {
-        let stack = stack_base.wrapping_add(event.stack * 8);
+    #[inline]
+    fn function_event(&mut self, event: ring::Event) -> What {
+        let (site, stack) = (Image::site(self.image, event.site), self.stack_base.wrapping_add(event.stack * 8));
         match event.action {
             Action::Entry | Action::TailEntry => {
                 What::Entry { site, stack, is_tail: event.action == Action::TailEntry }

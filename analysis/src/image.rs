@@ -93,9 +93,7 @@ impl Image {
 
     #[inline]
     pub fn site(image: Option<&Self>, number: u32) -> Site {
-        let numbered = image.and_then(|image| image.numbered(number));
-        let site = numbered.and_then(|them| them.table.sites.get(number.checked_sub(them.first_site)? as usize));
-        site.copied().unwrap_or(Site { function: Function::UNKNOWN, entry_only: false })
+        Sites::around(image, number).get(number).unwrap_or(Site { function: Function::UNKNOWN, entry_only: false })
     }
 
     /// The functions that may have made a call with this return address, which can be just past their end.
@@ -125,7 +123,7 @@ impl Image {
     }
 }
 
-/// Looks sites up, and remembers the module of the last.
+/// The sites of one module.
 #[derive(Default)]
 pub struct Sites<'a> {
     first: u32,
@@ -133,14 +131,15 @@ pub struct Sites<'a> {
 }
 
 impl<'a> Sites<'a> {
+    #[inline]
+    pub fn around(image: Option<&'a Image>, number: u32) -> Self {
+        let numbered = image.and_then(|image| image.numbered(number)).filter(|it| it.first_site > 0);
+        numbered.map_or_else(Self::default, |it| Self { first: it.first_site, sites: &it.table.sites })
+    }
+
     #[inline(always)]
-    pub fn get(&mut self, image: Option<&'a Image>, number: u32) -> Site {
-        self.sites.get(number.wrapping_sub(self.first) as usize).copied().unwrap_or_else(|| {
-            if let Some(numbered) = image.and_then(|image| image.numbered(number)) {
-                (self.first, self.sites) = (numbered.first_site, &numbered.table.sites);
-            }
-            Image::site(image, number)
-        })
+    pub fn get(&self, number: u32) -> Option<Site> {
+        self.sites.get(number.wrapping_sub(self.first) as usize).copied()
     }
 }
 

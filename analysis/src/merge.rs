@@ -1,7 +1,7 @@
 //! The events of all rings, by time, less those that a follower has consumed.
 
 use crate::Trace;
-use crate::decode::{Decoder, Event, Step, TaskId, Tasks, What};
+use crate::decode::{Decoder, Event, Sink, TaskId, Tasks, What};
 use crate::stream::Stream;
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
@@ -123,10 +123,10 @@ impl<'a> Merged<'a> {
     }
 
     /// [`Decoder::run`], on the ring whose turn it is.
-    #[inline(always)]
-    pub fn run(&mut self, take: impl FnMut(Step) -> bool) -> io::Result<(u64, u64)> {
+    #[inline]
+    pub fn run(&mut self, sink: &mut impl Sink) -> io::Result<(u64, u64)> {
         let has_note = self.seams.get(self.current).is_some_and(|seam| seam.open.is_some());
-        self.decoders.get_mut(self.current).filter(|_| !has_note).map_or(Ok((0, 0)), |it| it.run(&mut self.tasks, take))
+        self.decoders.get_mut(self.current).filter(|_| !has_note).map_or(Ok((0, 0)), |it| it.run(&mut self.tasks, sink))
     }
 
     /// The threads whose next event has not been taken.

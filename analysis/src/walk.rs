@@ -6,10 +6,12 @@
 use crate::Error;
 use crate::Trace;
 use crate::decode::{Task, TaskId, Tasks, What};
-use crate::merge::Merged;
-use crate::nesting::{Call, Nesting, Place, Visitor};
+use crate::merge::{Merged, Turn};
+use crate::nesting::{Nesting, Visitor};
 use elftrace_format::filter::glob;
 use rustc_hash::FxHashSet;
+use std::io;
+use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -92,56 +94,38 @@ pub struct Walked {
     pub ticks: RangeInclusive<u64>,
 }
 
-/// Keeps only what any pass does.
+/// Hears nothing, so that the pass only counts.
 pub struct Counting;
 
 impl Visitor for Counting {
     type Data = ();
 }
 
-/// Passes on only what happens within the bounds.
-struct Gate<'a, V> {
-    visitor: &'a mut V,
-    is_open: bool,
+/// Stands in for a `V` outside the bounds.
+struct Deaf<V>(PhantomData<V>);
+
+impl<V: Visitor> Visitor for Deaf<V> {
+    type Data = V::Data;
 }
 
-impl<V: Visitor> Visitor for Gate<'_, V> {
-    type Data = V::Data;
-    const IN_ORDER: bool = V::IN_ORDER;
-    const FINDS_LEAVES: bool = V::FINDS_LEAVES;
-
-    #[inline(always)]
-    fn enter(&mut self, place: Place, call: &mut Call<V::Data>, parent: Option<&mut Call<V::Data>>) {
-        if self.is_open {
-            self.visitor.enter(place, call, parent);
-        }
+/// Gives `visitor` the event whose turn it is, and those that plainly follow it up to the time `end`.
+/// Returns how many events that was, the time of the last, and how many were lost instead.
+fn take_turn<V: Visitor>(
+    (merged, nesting): (&mut Merged, &mut Nesting<V::Data>),
+    turn: &Turn,
+    (end, in_order): (u64, bool),
+    visitor: &mut V,
+) -> io::Result<(u64, u64, u64)> {
+    let ahead = if in_order || merged.shares_threads { turn.until } else { u64::MAX };
+    if !(V::FINDS_LEAVES && merged.shares_threads)
+        && let Some(lane) = nesting.lane(turn.task, &merged.tasks.all[turn.task.0], ahead.min(end), turn.until.min(end))
+        && let (count @ 1.., ticks) = merged.run(&mut (lane, &mut *visitor))?
+    {
+        return Ok((count, ticks, 0));
     }
-
-    fn resume(&mut self, place: Place, call: &mut Call<V::Data>, parent: Option<&mut Call<V::Data>>) {
-        if self.is_open {
-            self.visitor.resume(place, call, parent);
-        }
-    }
-
-    #[inline(always)]
-    fn exit(&mut self, place: Place, call: &mut Call<V::Data>, parent: Option<&mut Call<V::Data>>) {
-        if self.is_open {
-            self.visitor.exit(place, call, parent);
-        }
-    }
-
-    fn lose_track(&mut self, place: Place, call: &mut Call<V::Data>, parent: Option<&mut Call<V::Data>>) {
-        if self.is_open {
-            self.visitor.lose_track(place, call, parent);
-        }
-    }
-
-    #[inline(always)]
-    fn event(&mut self, place: Place, what: &What, inside: Option<&mut Call<V::Data>>) {
-        if self.is_open {
-            self.visitor.event(place, what, inside);
-        }
-    }
+    let Some(event) = merged.next()? else { return Ok((0, 0, 0)) };
+    nesting.apply(&event, merged, visitor);
+    Ok((event.what.is_event().into(), event.ticks, if let What::Lost(count) = event.what { count } else { 0 }))
 }
 
 impl Trace {
@@ -196,30 +180,13 @@ impl Trace {
                 has_begun = true;
                 nesting.begin_at(from, &|task| bounds.has(&merged.tasks.all[task.0]), visitor);
             }
-            let task = &merged.tasks.all[turn.task.0];
-            let mut gate = Gate { is_open: has_begun && bounds.has(task), visitor };
-            let end = if has_begun { to } else { from - 1 };
-            let ahead = if V::IN_ORDER || merged.shares_threads { turn.until } else { u64::MAX };
-            let (mut count, mut ticks) = (0, turn.ticks);
-            if !(V::FINDS_LEAVES && merged.shares_threads)
-                && let Some(mut lane) = nesting.lane(turn.task, task, ahead.min(end), turn.until.min(end))
-            {
-                (count, ticks) = merged.run(
-                    #[inline(always)]
-                    |step| lane.take(step, &mut gate),
-                )?;
-            }
-            if count == 0
-                && let Some(event) = merged.next()?
-            {
-                (count, ticks) = (event.what.is_event().into(), event.ticks);
-                if let (What::Lost(missing), true) = (&event.what, gate.is_open) {
-                    lost = lost.saturating_add(*missing);
-                }
-                nesting.apply(&event, &merged, &mut gate);
-            }
-            if gate.is_open && count > 0 {
-                (events, first, last) = (events + count, first.min(turn.ticks), last.max(ticks));
+            let how = (if has_begun { to } else { from - 1 }, V::IN_ORDER);
+            if has_begun && bounds.has(&merged.tasks.all[turn.task.0]) {
+                let (count, ticks, missing) = take_turn((&mut merged, &mut nesting), &turn, how, visitor)?;
+                (events, lost) = (events + count, lost.saturating_add(missing));
+                (first, last) = if count > 0 { (first.min(turn.ticks), last.max(ticks)) } else { (first, last) };
+            } else {
+                take_turn((&mut merged, &mut nesting), &turn, (how.0, false), &mut Deaf::<V>(PhantomData))?;
             }
             if !visitor.goes_on() {
                 break;

@@ -1,1 +1,81 @@
-//! windows.
+//! A pass over some threads or some time sees just that part of what a whole pass sees.
+
+use crate::{RECORD, Sample};
+use elftrace_analysis::{Bounds, Call, Function, Place, Task, TaskId, Trace, Visitor, When, Window};
+use std::collections::BTreeMap;
+
+/// Each timed call: its thread, its depth, and the ticks at which it starts and ends.
+#[derive(Default)]
+struct Spans {
+    tids: BTreeMap<usize, u32>,
+    all: Vec<(u32, usize, u64, u64, u32)>,
+}
+
+impl Visitor for Spans {
+    type Data = ();
+
+    fn thread(&mut self, id: TaskId, task: &Task) {
+        self.tids.insert(id.0, task.tid);
+    }
+
+    fn exit(&mut self, place: Place, call: &mut Call<()>, _: Option<&mut Call<()>>) {
+        let (tid, Function(function)) = (self.tids[&place.task.0], call.function);
+        self.all.extend(call.start.map(|start| (tid, place.depth, start, place.ticks, function)));
+    }
+
+    fn lose_track(&mut self, place: Place, call: &mut Call<()>, parent: Option<&mut Call<()>>) {
+        self.exit(place, call, parent);
+    }
+}
+
+fn spans(trace: &Trace, bounds: &Bounds) -> Vec<(u32, usize, u64, u64, u32)> {
+    let mut spans = Spans::default();
+    trace.walk(bounds, &mut spans).unwrap();
+    spans.all.sort_unstable();
+    spans.all
+}
+
+#[test]
+fn a_time_range_cuts_the_calls_that_reach_over_its_ends() {
+    let sample = Sample::build("steps.c");
+    sample.trace_unchanged(RECORD, "", "catches race slow thread big race . work");
+    let trace = Trace::open(&sample.path("elftrace.data")).unwrap();
+    let whole = spans(&trace, &Bounds::ALL);
+    let mut moments: Vec<_> = whole.iter().flat_map(|span| [span.2, span.3]).collect();
+    moments.sort_unstable();
+    let nap = whole.iter().max_by_key(|span| span.3 - span.2).unwrap();
+    let at = |share: usize| moments[(moments.len() - 1) * share / 100];
+    let inside_nap = (nap.2 + (nap.3 - nap.2) / 3, nap.3 - (nap.3 - nap.2) / 3);
+    for (from, to) in [(at(0), at(1)), (at(10), at(11)), (at(30), at(80)), (at(99), at(100)), inside_nap] {
+        let within = whole.iter().filter(|span| span.2 <= to && span.3 >= from);
+        let mut expected: Vec<_> =
+            within.map(|span| (span.0, span.1, span.2.max(from), span.3.min(to), span.4)).collect();
+        expected.sort_unstable();
+        let found = spans(&trace, &Bounds { threads: None, ticks: from..=to });
+        assert!(
+            !found.is_empty() && found == expected,
+            "{} for {} calls in {from}..={to}",
+            found.len(),
+            expected.len()
+        );
+    }
+}
+
+#[test]
+fn threads_are_chosen_by_id_or_by_their_last_name() {
+    let sample = Sample::build("steps.c");
+    sample.trace_unchanged(RECORD, "", "begin thread leaf =net-1 work . thread =net-2 commit . thread =disk big .");
+    let trace = Trace::open(&sample.path("elftrace.data")).unwrap();
+    let names = |threads: &[&str]| {
+        let window = Window { threads: threads.iter().map(|&it| it.into()).collect(), ..Window::default() };
+        let mut found = spans(&trace, &trace.bounds(&window).map_err(|error| error.to_string())?);
+        found.sort_by_key(|span| span.2);
+        Ok::<_, String>(found.iter().map(|span| trace.name(Function(span.4))).collect::<Vec<_>>().join(" "))
+    };
+    let main = spans(&trace, &Bounds::ALL).iter().min_by_key(|span| span.2).unwrap().0.to_string();
+    assert_eq!(names(&["net-*"]).unwrap(), "leaf work leaf commit");
+    assert_eq!(names(&["disk", &main]).unwrap(), "begin big leaf");
+    assert!(names(&["nett"]).unwrap_err().starts_with("has no thread 'nett'"));
+    let backwards = Window { from: Some(When::After(2)), to: Some(When::After(1)), ..Window::default() };
+    assert_eq!(trace.bounds(&backwards).unwrap_err().to_string(), "--from is later than --to");
+}
