@@ -42,7 +42,9 @@ pub fn act(instance: &Instance, action: u32) {
     let (_blocked, store, is_asked) = (SignalsBlocked::new(), session().store(), control::answer().is_some());
     let Err(errno) = in_turn(store, instance.settings().id(), action, !is_asked) else { return };
     let is_news = is_asked || FAILED_AT.swap(sys::monotonic_ns(), Relaxed) == 0;
-    if is_news && session().active_trace().is_some() && !store.recorder_is_gone() {
+    // The trace may have ended meanwhile, and another may have begun.
+    let is_current = session().active_trace().is_some_and(|trace| core::ptr::eq(&trace.store, store));
+    if is_news && is_current && !store.recorder_is_gone() {
         let cause: &dyn core::fmt::Display = if errno.0 == EAGAIN { &"another is being taken" } else { &errno };
         message::say(format_args!("{}: warning: the snapshot is not changed: {cause}", Text(store.path())));
     }

@@ -327,7 +327,7 @@ END elftrace_count
 # SSE moves leave the upper halves of AVX registers alone, and so does the Rust.
 FUNCTION elftrace_call_rust
     # If the stack is about to run out, let the program meet that now, while its signals are open and nothing is half done.
-    cmpb $0, -3072(%rsp)
+    cmpb $0, -1536(%rsp)
     push %rbp
     .cfi_adjust_cfa_offset 8
     .cfi_rel_offset %rbp, 0
