@@ -80,7 +80,7 @@ pub fn follow(session: &Session, launch: &Launch, mappings: &Mappings, warns: bo
     oops::follow(session, launch);
     let (edits, traced) = own.plan(session, launch, path)?;
     if let Some(trace) = trace {
-        own.numbered.publish(&trace.store, path, traced).map_err(no_trace)?;
+        own.numbered.publish(&trace.store, (path, launch.elf_header), traced).map_err(no_trace)?;
         cost::measure(session, trace);
         trace.clock.calibrate_now(trace.store.header);
     }

@@ -1,7 +1,8 @@
-//! What the ELF headers in memory say: a file's segments, and the order in which the loader searches libraries.
+//! What the ELF headers in memory say: a file's segments and build ID, and the order in which the loader searches libraries.
 
 use core::ffi::{CStr, c_char};
 use core::ops::Range;
+use elftrace_format::origin;
 use linux_raw_sys::elf::{
     DT_HASH, DT_STRTAB, DT_SYMTAB, ELFMAG, Elf_Ehdr, Elf_Phdr, Elf_Sym, PF_R, PT_DYNAMIC, PT_LOAD,
 };
@@ -42,6 +43,16 @@ impl Loaded {
         self.headers.iter().filter(|header| header.p_type == PT_LOAD && header.p_flags & PF_R != 0).find_map(|header| {
             let start = self.bias.wrapping_add(header.p_vaddr);
             Some(start..start.wrapping_add(header.p_memsz)).filter(|segment| segment.contains(&address))
+        })
+    }
+
+    pub fn build_id(self) -> Option<&'static [u8]> {
+        const PT_NOTE: u32 = 4;
+        self.headers.iter().filter(|header| header.p_type == PT_NOTE).find_map(|header| {
+            let start = self.bias.wrapping_add(header.p_vaddr);
+            let len = header.p_filesz.min(self.segment_at(start)?.end - start);
+            // SAFETY: the bytes are in a readable segment.
+            origin::build_id(unsafe { core::slice::from_raw_parts(start as *const u8, len) })
         })
     }
 

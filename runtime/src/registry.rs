@@ -4,15 +4,18 @@
 //! kept in the trace, and a table that any of them has registered keeps its numbers, however often it is loaded.
 
 use crate::arch::PAGE;
+use crate::loaded::Loaded;
 use crate::session::Session;
 use crate::store::Store;
 use crate::sys::{self, Errno, File, Result};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 use elftrace_format::filter::Tracer;
+use elftrace_format::origin::Origin;
 use elftrace_format::ring::MAX_SITE;
 use elftrace_format::trace::{CHUNK_SIZE, Chunk, Image, Module, kind};
 use linux_raw_sys::errno::ERANGE;
+use linux_raw_sys::general::{__NR_clock_gettime, __kernel_timespec, CLOCK_REALTIME, O_RDONLY};
 use zerocopy::IntoBytes;
 
 /// The most chunks that are searched for an earlier load of a module.
@@ -85,11 +88,26 @@ impl Registry {
 }
 
 impl Numbered {
-    pub fn publish(&mut self, store: &Store, path: &[u8], traced: u32) -> Result<()> {
+    pub fn publish(&mut self, store: &Store, (path, elf_header): (&[u8], usize), traced: u32) -> Result<()> {
         if !self.is_known || traced > self.module.traced {
+            if !self.is_known {
+                self.publish_origin(store, elf_header)?;
+            }
             store.add(&store.open()?, (kind::MODULE, 0), &[Module { traced, ..self.module }.as_bytes(), path])?;
             (self.module.traced, self.is_known) = (traced, true);
         }
         Ok(())
+    }
+
+    fn publish_origin(&self, store: &Store, elf_header: usize) -> Result<u64> {
+        let mut wall = __kernel_timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the kernel fills in `wall`.
+        let _ = unsafe { sys::syscall!(__NR_clock_gettime, CLOCK_REALTIME, &raw mut wall) };
+        let wall_offset = sys::nanoseconds(wall).wrapping_sub(sys::monotonic_ns()) as i64;
+        let mut origin = Origin { image: self.module.image, table: self.module.table, wall_offset, host: [0; 64] };
+        // `uname` would be one more system call for a seccomp filter to allow.
+        let _ = File::open(c"/proc/sys/kernel/hostname", O_RDONLY).and_then(|file| file.read(&mut origin.host));
+        let build_id = Loaded::at(elf_header).and_then(Loaded::build_id);
+        store.add(&store.open()?, (kind::ORIGIN, 0), &[origin.as_bytes(), build_id.unwrap_or_default()])
     }
 }
