@@ -1,14 +1,15 @@
 //! `make bench`: measures elftrace beside uftrace, XRay and the bare clock, and prints Markdown tables.
 //!
-//! `docs/performance.md` gives the method. Progress goes to stderr.
+//! `docs/performance.md` gives the method. Progress goes to stderr. Arguments name the parts to run.
 
 mod footprint;
 mod overhead;
 mod programs;
+mod recording;
 mod rewriting;
 mod shell;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use shell::Shell;
 
 fn main() -> Result<()> {
@@ -28,9 +29,30 @@ fn main() -> Result<()> {
             .trim()
             .replace('\n', ", ")
     );
-    workloads.iter().try_for_each(|workload| overhead::print(&shell, workload))?;
-    footprint::print(&shell, &workloads)?;
-    rewriting::print(&shell)
+    let parts: [(&str, &dyn Fn() -> Result<()>); 4] = [
+        ("calls", &|| workloads.iter().try_for_each(|workload| overhead::print(&shell, workload))),
+        ("footprint", &|| footprint::print(&shell, &workloads)),
+        ("recording", &|| recording::print(&shell, &workloads[1])),
+        ("rewrite", &|| rewriting::print(&shell)),
+    ];
+    let wanted: Vec<_> = std::env::args().skip(1).collect();
+    let names = parts.map(|(name, _)| name);
+    ensure!(wanted.iter().all(|name| names.contains(&name.as_str())), "the parts are {}", names.join(", "));
+    parts
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+        .try_for_each(|(_, run)| run())
+}
+
+/// The lower quartile, the median and the upper quartile.
+fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    quartiles(values)[1]
 }
 
 /// The last column of a row that has a target.

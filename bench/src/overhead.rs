@@ -2,7 +2,7 @@
 
 use crate::programs::Workload;
 use crate::shell::Shell;
-use crate::verdict;
+use crate::{quartiles, verdict};
 use anyhow::Result;
 
 /// A machine's speed drifts, so each run is compared with a baseline and a clock loop that ran just before it.
@@ -79,20 +79,11 @@ const CASES: [(&str, Calls, Target, &str); 20] = [
 
 /// The number that `line` prints. For a workload, that is the nanoseconds of its last run.
 fn measure(shell: &Shell, workload: &Workload, line: &str) -> Result<f64> {
-    shell.number(&format!(
-        r#"NAME={} SIZE={}
-           alone() {{ printf '!*@plt\n%s\n' "$3" > filter; ELFTRACE_FILTER=filter ELFTRACE_OUT=$2 ./$NAME-$1 $SIZE $4; }}
+    shell.number(&workload.line(&format!(
+        r#"alone() {{ printf '!*@plt\n%s\n' "$3" > filter; ELFTRACE_FILTER=filter ELFTRACE_OUT=$2 ./$NAME-$1 $SIZE $4; }}
            {line}
-           rm -rf t t.old $MEMORY/t"#,
-        workload.name, workload.size
-    ))
-}
-
-/// The lower quartile, the median and the upper quartile.
-fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
+           rm -rf t t.old $MEMORY/t"#
+    )))
 }
 
 struct Sample {

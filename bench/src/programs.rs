@@ -13,6 +13,13 @@ pub struct Workload {
     pub graph_target: f64,
 }
 
+impl Workload {
+    /// `line`, with `$NAME` and `$SIZE` set.
+    pub fn line(&self, line: &str) -> String {
+        format!("NAME={} SIZE={}; {line}", self.name, self.size)
+    }
+}
+
 /// The form, how to compile the workload, and what else to link.
 const FORMS: [(&str, &str, &str); 4] = [
     ("gcc", "gcc -O2", "gcc"),

@@ -19,11 +19,8 @@ pub fn print(shell: &Shell) -> Result<()> {
         let size = std::fs::metadata(file).context(file)?.len() as f64;
         let mut runs = Vec::new();
         for _ in 0..5 {
-            let usage = shell.run(&format!(
-                "command time -o usage -f '%e %M' elftrace rewrite --all {file} -o t; cat usage; rm t"
-            ))?;
-            let (seconds, kilobytes) = usage.trim().split_once(' ').context("time printed no figures")?;
-            runs.push((seconds.parse::<f64>()?, kilobytes.parse::<f64>()? * 1024.0 / size));
+            let usage = shell.time(&format!("rm -f t; elftrace rewrite --all {file} -o t"))?;
+            runs.push((usage.wall, usage.mib * 1024.0 * 1024.0 / size));
         }
         runs.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (seconds, memory) = runs[runs.len() / 2];
@@ -41,5 +38,5 @@ pub fn print(shell: &Shell) -> Result<()> {
             size / 1e6
         );
     }
-    Ok(())
+    shell.run("rm t").map(drop)
 }

@@ -1,9 +1,19 @@
 //! Runs command lines in the benchmark's folder.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use tempfile::TempDir;
+
+/// What a command took, with its children.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    /// In seconds.
+    pub wall: f64,
+    pub cpu: f64,
+    /// The peak of the largest process.
+    pub mib: f64,
+}
 
 pub struct Shell {
     /// Under `target`, so that what was compiled serves the next run too.
@@ -38,6 +48,20 @@ impl Shell {
     pub fn number(&self, line: &str) -> Result<f64> {
         let text = self.run(line)?;
         text.trim().parse().with_context(|| format!("{line}: printed {text:?}"))
+    }
+
+    /// Times the last command of `line`, which is a simple one, and throws its output away.
+    pub fn time(&self, line: &str) -> Result<Usage> {
+        let (before, command) = line.rsplit_once("; ").unwrap_or((":", line));
+        // bash's clock is finer than that of time(1), which knows the memory.
+        let text = self.run(&format!(
+            "{before}; TIMEFORMAT='%3R %3U %3S'
+             {{ time command time -o usage -f %M {command} > /dev/null 2>&3; }} 3>&2 2>&1; cat usage"
+        ))?;
+        match text.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>().as_deref() {
+            Ok(&[wall, user, system, kib]) => Ok(Usage { wall, cpu: user + system, mib: kib / 1024.0 }),
+            _ => bail!("{line}: timing it printed {text:?}"),
+        }
     }
 
     /// A number in what `elftrace info` says of `trace`.
