@@ -125,6 +125,9 @@ fn take_turn<V: Visitor>(
     }
     let Some(event) = merged.next()? else { return Ok((0, 0, 0)) };
     nesting.apply(&event, merged, visitor);
+    if event.what.is_event() {
+        visitor.passed();
+    }
     Ok((event.what.is_event().into(), event.ticks, if let What::Lost(count) = event.what { count } else { 0 }))
 }
 
@@ -200,6 +203,9 @@ impl Trace {
         }
         if has_begun {
             unfinished.into_iter().filter(|_| to != u64::MAX).for_each(|task| nesting.pass_time(task, to));
+            for task in (0..merged.tasks.all.len()).map(TaskId).filter(|&task| is_within(task)) {
+                nesting.open_calls(task).for_each(|call| visitor.still_open(task, call));
+            }
             nesting.finish(&is_within, visitor);
         }
         Ok(Walked { tasks: merged.tasks, events, lost, ticks: first..=last })

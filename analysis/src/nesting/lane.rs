@@ -26,7 +26,11 @@ impl<V: Visitor> Sink for (Lane<'_, V::Data>, &mut V) {
     #[inline]
     fn call(&mut self, ticks: u64, what: &What) -> bool {
         let (Lane { current, until, .. }, visitor) = self;
-        (ticks <= *until).then(|| visitor.event(current.place(ticks), what, current.inner())).is_some()
+        if ticks <= *until {
+            visitor.event(current.place(ticks), what, current.inner());
+            visitor.passed();
+        }
+        ticks <= *until
     }
 }
 
@@ -71,6 +75,7 @@ impl<D: Default> Lane<'_, D> {
                 current.enter(ticks, site, stack, next.flatten(), visitor);
                 inner = stack;
             }
+            visitor.passed();
             (last_ticks, words) = (ticks, rest);
         }
         (self.current.stack.calls, self.last_ticks) = (stack.calls, last_ticks);

@@ -53,6 +53,10 @@ pub trait Visitor {
     fn lose_track(&mut self, place: Place, call: &mut Call<Self::Data>, parent: Option<&mut Call<Self::Data>>) {}
     /// Anything but an entry or an exit.
     fn event(&mut self, place: Place, what: &What, inside: Option<&mut Call<Self::Data>>) {}
+    /// All has been told of one [event](What::is_event), which may have ended several calls.
+    fn passed(&mut self) {}
+    /// The thread is in this call at the end of the pass. Outer calls come first, and `lose_track` follows.
+    fn still_open(&mut self, task: TaskId, call: &Call<Self::Data>) {}
     /// Asked every few thousand events at the latest. False ends the pass.
     fn goes_on(&mut self) -> bool {
         true
