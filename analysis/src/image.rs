@@ -8,7 +8,7 @@ use elftrace_format::filter::Tracer;
 use elftrace_format::trace;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The most modules that are tried for one address.
 const MAX_OVERLAP: usize = 256;
@@ -17,7 +17,7 @@ const MAX_OVERLAP: usize = 256;
 pub struct Module {
     pub path: Box<[u8]>,
     pub stored: trace::Module,
-    pub table: Rc<Table>,
+    pub table: Arc<Table>,
 }
 
 impl Module {
@@ -44,7 +44,7 @@ pub struct Image {
 
 struct Numbered {
     first_site: u32,
-    table: Rc<Table>,
+    table: Arc<Table>,
     /// It has been at more than one address.
     has_moved: bool,
 }

@@ -9,7 +9,7 @@ use elftrace_format::trace;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 use zerocopy::FromBytes;
 
 /// A name. Functions that share one, such as overloads or those of a program that ran twice, count as one.
@@ -32,7 +32,7 @@ pub struct Source<'a> {
 /// The source of the first function of its name that has one.
 #[derive(Clone)]
 struct Definition {
-    path: Rc<str>,
+    path: Arc<str>,
     line: u32,
     /// Another function of that name is defined elsewhere.
     has_namesake: bool,
@@ -93,11 +93,11 @@ impl Table {
 }
 
 pub struct Symbols {
-    names: Vec<Rc<str>>,
-    functions: HashMap<Rc<str>, Function>,
+    names: Vec<Arc<str>>,
+    functions: HashMap<Arc<str>, Function>,
     /// By function. It may be shorter than `names`.
     definitions: Vec<Option<Definition>>,
-    tables: FxHashMap<u64, Rc<Table>>,
+    tables: FxHashMap<u64, Arc<Table>>,
     /// By chunk ID, and so about in the order in which they started.
     pub images: BTreeMap<u64, Image>,
 }
@@ -135,7 +135,7 @@ impl Symbols {
         self.definition(function).is_some_and(|it| it.has_namesake)
     }
 
-    fn define(&mut self, function: Function, path: &Rc<str>, line: u32) {
+    fn define(&mut self, function: Function, path: &Arc<str>, line: u32) {
         self.definitions.resize(self.names.len(), None);
         let first = Definition { path: path.clone(), line, has_namesake: false };
         let known = self.definitions[function.0 as usize].get_or_insert(first);
@@ -157,7 +157,7 @@ impl Symbols {
     pub fn add_table(&mut self, id: u64, bytes: &[u8]) -> Result<Option<()>, Error> {
         let records = sites::records(bytes).take_while(Result::is_ok).count();
         limits::at_most(records as u64, MAX_SITE.into(), "functions in a module")?;
-        let (mut table, mut paths) = (Table::default(), FxHashMap::<_, Rc<str>>::default());
+        let (mut table, mut paths) = (Table::default(), FxHashMap::<_, Arc<str>>::default());
         // Paths do not overlap, unless the table is damaged. Then they could take far more memory than it does.
         let mut path_bytes = 0;
         for placed in sites::records(bytes) {
@@ -185,7 +185,7 @@ impl Symbols {
         table.extents.sort_by_key(|(extent, _)| extent.start);
         let extents = table.extents.iter().map(|(extent, _)| extent.clone());
         table.span = extents.reduce(|span, extent| span.start..span.end.max(extent.end)).unwrap_or_default();
-        self.tables.insert(id, Rc::new(table));
+        self.tables.insert(id, Arc::new(table));
         Ok(Some(()))
     }
 
