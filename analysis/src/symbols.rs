@@ -130,7 +130,6 @@ impl Symbols {
     }
 
     /// Whether the name stands for functions from several places, such as overloads.
-    #[expect(dead_code)]
     pub fn has_namesake(&self, function: Function) -> bool {
         self.definition(function).is_some_and(|it| it.has_namesake)
     }

@@ -1,48 +1,62 @@
-//! The layout of the `function` tracer.
+//! The lines of the `function` tracer: one for each event.
 
-use super::Timestamp;
-use crate::decode::{Event, Task, What};
-use crate::image::Caller;
-use crate::{Summary, Trace};
-use std::fmt::Write;
+use super::Counts;
+use super::filter::Rules;
+use super::lines::Lines;
+use crate::{Call, Caller, Place, Task, TaskId, Tasks, Visitor, What};
 
-pub fn header(text: &mut String, summary: &Summary) {
-    let (kept, written) = (summary.events, summary.events.saturating_add(summary.lost));
-    *text += &format!("# entries-in-buffer/entries-written: {kept}/{written}   #P:{}\n#\n", summary.threads);
-    *text += "#           TASK-PID        TID        TIMESTAMP  FUNCTION\n";
-    *text += "#              | |           |            |         |\n";
+pub fn header(counts: &Counts) -> String {
+    let (kept, written) = (counts.events, counts.events.saturating_add(counts.lost));
+    format!("# entries-in-buffer/entries-written: {kept}/{written}   #P:{}\n#\n", counts.threads)
+        + "#           TASK-PID        TID        TIMESTAMP  FUNCTION\n"
+        + "#              | |           |            |         |\n"
 }
 
-pub fn line(text: &mut String, trace: &Trace, task: &Task, event: &Event) {
-    let mut start = || {
-        write!(
-            text,
-            "{:>16}-{:<7} [{:07}]  {}: ",
-            super::thread_name(task),
-            task.pid,
-            task.tid,
-            Timestamp(trace, event.ticks)
-        )
-    };
-    // Writing to a string cannot fail.
-    let _ = match event.what {
-        What::Call { function, caller } => start().and_then(|()| {
-            let name = trace.symbols.name(function);
-            match caller {
-                Caller::Named(caller) => writeln!(text, "{name} <-{}", trace.symbols.name(caller)),
-                Caller::Address(address) => writeln!(text, "{name} <-{address:#x}"),
-            }
-        }),
-        What::Marker { text: ref marker, .. } => {
-            start().and_then(|()| writeln!(text, "tracing_mark_write: {}", super::marker(marker)))
+pub struct Flat<'a, 'b> {
+    pub lines: &'a mut Lines<'b>,
+    /// Those of an earlier pass. A thread goes by its last name throughout, as in the kernel.
+    pub tasks: &'a Tasks,
+    pub rules: Option<&'a Rules>,
+}
+
+fn is_wanted(rules: &Rules, what: &What) -> bool {
+    match *what {
+        What::Call { function, caller: Caller::Named(caller) } if rules.relatives.callees => {
+            rules.matches(function) || rules.matches(caller)
         }
-        What::Stack { function, ref callers } => start().and_then(|()| {
-            writeln!(text, "<stack trace>\n => {}", trace.symbols.name(function))?;
-            callers.iter().try_for_each(|caller| match *caller {
-                Caller::Named(caller) => writeln!(text, " => {}", trace.symbols.name(caller)),
-                Caller::Address(address) => writeln!(text, " => {address:#x}"),
-            })
-        }),
-        _ => Ok(()),
-    };
+        What::Call { function, .. } | What::Stack { function, .. } => rules.matches(function),
+        _ => !what.is_event(),
+    }
+}
+
+impl Visitor for Flat<'_, '_> {
+    type Data = ();
+    const IN_ORDER: bool = true;
+
+    fn thread(&mut self, id: TaskId, task: &Task) {
+        self.lines.look.name_thread(id, &self.tasks.all[self.tasks.find(task).0]);
+    }
+
+    #[inline(always)]
+    fn event(&mut self, place: Place, what: &What, _: Option<&mut Call<()>>) {
+        if self.rules.is_some_and(|rules| !is_wanted(rules, what)) {
+            return;
+        }
+        if self.lines.are_shown() {
+            self.lines.function(place, what);
+        } else if self.rules.is_some() && what.is_event() {
+            self.lines.pass();
+        }
+    }
+
+    #[inline(always)]
+    fn passed(&mut self) {
+        if self.rules.is_none() {
+            self.lines.pass();
+        }
+    }
+
+    fn goes_on(&mut self) -> bool {
+        self.lines.go_on()
+    }
 }

@@ -1,139 +1,126 @@
-//! The layout of the `function_graph` tracer.
+//! The lines of the `function_graph` tracer, when every call is shown.
 
-use super::Timestamp;
-use crate::Trace;
-use crate::decode::{Event, Task, What};
-use crate::nesting::{Place, Visitor};
+use super::lines::{Form, Lines};
+use crate::{Bounds, Place, Task, TaskId, Visitor, What};
 use elftrace_format::filter::{Setting, Settings};
-use std::fmt::Write;
 
-pub fn header(text: &mut String, options: &Settings) {
+pub fn header(options: &Settings) -> String {
     let columns = [
         (Setting::FuncgraphAbstime, ["     TIME      ", "      |        "]),
         (Setting::FuncgraphCpu, ["     TID  ", "      |   "]),
         (Setting::FuncgraphProc, ["  TASK/PID       ", "   |    |        "]),
         (Setting::FuncgraphDuration, ["  DURATION   ", "   |   |      "]),
     ];
-    for (line, last) in ["FUNCTION CALLS", "|   |   |   |"].into_iter().enumerate() {
+    let line = |(line, last): (usize, &str)| {
         let shown: String = columns.iter().filter(|(option, _)| options.has(*option)).map(|(_, it)| it[line]).collect();
-        let _ = writeln!(text, "#{shown}{:15}{last}", "");
+        format!("#{shown}{:15}{last}\n", "")
+    };
+    ["FUNCTION CALLS", "|   |   |   |"].into_iter().enumerate().map(line).collect()
+}
+
+/// What became of a call's entry.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Entry {
+    #[default]
+    Hidden,
+    /// `name() {`
+    Opened,
+    /// `name();`, for its exit too.
+    Folded,
+    /// It was lost, or came before the time range. So the call's duration is not known.
+    Missing,
+}
+
+type Call = crate::Call<Entry>;
+
+/// Picks out the calls that the threads are in at the start of a time range.
+pub struct Start {
+    ticks: u64,
+    /// By thread: the depth of the next of them.
+    depths: Vec<usize>,
+}
+
+impl Start {
+    pub fn of(bounds: &Bounds) -> Self {
+        Self { ticks: *bounds.ticks.start(), depths: Vec::new() }
+    }
+
+    /// For a call that is [found open](Visitor::resume). Those of waiting fibers come last, and start again at depth 0.
+    pub fn is_in(&mut self, place: Place) -> bool {
+        if self.ticks == 0 || place.ticks != self.ticks {
+            return false;
+        }
+        self.depths.resize(self.depths.len().max(place.task.0 + 1), 0);
+        let depth = &mut self.depths[place.task.0];
+        *depth = if *depth == place.depth { *depth + 1 } else { usize::MAX };
+        *depth != usize::MAX
     }
 }
 
-type Call = crate::nesting::Call<u8>;
-
-/// The marks of a call whose entry was printed: as `name() {`, or with its exit as `name();`.
-const OPENED: u8 = 1;
-const FOLDED: u8 = 2;
-
-/// Prints what one event gives rise to.
-pub struct Lines<'a> {
-    pub text: &'a mut String,
-    pub trace: &'a Trace,
-    pub options: &'a Settings,
-    pub task: &'a Task,
-    pub shown: bool,
-    pub event: &'a Event,
+pub struct Graph<'a, 'b> {
+    lines: &'a mut Lines<'b>,
+    start: Start,
 }
 
-impl Lines<'_> {
-    fn line(&mut self, depth: usize, ticks: Option<u64>, parts: &[&str]) {
-        let has = |option| self.options.has(option);
-        if has(Setting::FuncgraphAbstime) {
-            let _ = write!(self.text, "{} |  ", Timestamp(self.trace, self.event.ticks));
-        }
-        if has(Setting::FuncgraphCpu) {
-            let _ = write!(self.text, " {:7}) ", self.task.tid);
-        }
-        if has(Setting::FuncgraphProc) {
-            let _ = write!(self.text, "{:^14} | ", format!("{:.7}-{}", super::thread_name(self.task), self.task.pid));
-        }
-        if has(Setting::FuncgraphDuration) {
-            let ns = ticks.filter(|_| self.trace.has_time()).map(|ticks| self.trace.duration(ticks));
-            duration(self.text, ns, has(Setting::FuncgraphOverhead));
-            self.text.push_str("|  ");
-        }
-        self.text.extend(std::iter::repeat_n("  ", depth).chain(parts.iter().copied()));
-        self.text.push('\n');
+impl<'a, 'b> Graph<'a, 'b> {
+    pub fn new(lines: &'a mut Lines<'b>, bounds: &Bounds) -> Self {
+        Self { lines, start: Start::of(bounds) }
     }
 }
 
-impl Visitor for Lines<'_> {
-    type Data = u8;
+impl Visitor for Graph<'_, '_> {
+    type Data = Entry;
     const IN_ORDER: bool = true;
     const FINDS_LEAVES: bool = true;
 
-    fn event(&mut self, place: Place, what: &What, _: Option<&mut Call>) {
-        match what {
-            _ if !self.shown => {}
-            What::Marker { text, .. } => {
-                self.line(place.depth, None, &["/* ", &super::marker(text).to_string(), " */"])
-            }
-            What::Call { function, .. } => self.line(place.depth, None, &[self.trace.symbols.name(*function), "();"]),
-            What::Stack { .. } => super::function::line(self.text, self.trace, self.task, self.event),
-            _ => {}
-        }
+    fn thread(&mut self, id: TaskId, task: &Task) {
+        self.lines.look.name_thread(id, task);
     }
 
+    #[inline(always)]
     fn enter(&mut self, place: Place, call: &mut Call, _: Option<&mut Call>) {
-        let (end, true) = (place.leaf_until, self.shown) else { return };
-        call.data = if end.is_some() { FOLDED } else { OPENED };
-        let ticks = end.zip(call.start).map(|(end, start)| end.saturating_sub(start));
-        self.line(
-            place.depth,
-            ticks,
-            &[self.trace.symbols.name(call.function), if end.is_some() { "();" } else { "() {" }],
-        );
+        if self.lines.are_shown() {
+            let form;
+            (call.data, form) = match place.leaf_until {
+                Some(end) => (Entry::Folded, Form::Folded(call.start.map(|start| end.saturating_sub(start)))),
+                None => (Entry::Opened, Form::Opened),
+            };
+            self.lines.entry(place, call.function, form);
+        }
     }
 
+    fn resume(&mut self, place: Place, call: &mut Call, _: Option<&mut Call>) {
+        call.data = Entry::Missing;
+        if self.start.is_in(place) && self.lines.are_shown() {
+            self.lines.entry(place, call.function, Form::Earlier);
+        }
+    }
+
+    #[inline(always)]
     fn exit(&mut self, place: Place, call: &mut Call, _: Option<&mut Call>) {
-        let ticks = call.start.map(|start| place.ticks.saturating_sub(start));
-        let needs_name = call.resumed || self.options.has(Setting::FuncgraphTail);
-        match call.data {
-            _ if !self.shown => {}
-            FOLDED => {}
-            OPENED if !needs_name && (ticks.is_some() || call.entry_only) => self.line(place.depth, ticks, &["}"]),
-            _ => self.line(place.depth, ticks, &["} /* ", self.trace.symbols.name(call.function), " */"]),
+        if call.data != Entry::Folded && self.lines.are_shown() {
+            let start = call.start.filter(|_| call.data != Entry::Missing);
+            let is_plain = call.data == Entry::Opened && !call.resumed && (start.is_some() || call.entry_only);
+            self.lines.exit(place, call.function, start.map(|start| place.ticks.saturating_sub(start)), is_plain);
         }
     }
-}
 
-/// The duration column: a mark, a space, and microseconds in at most seven digits unless they need more.
-fn duration(text: &mut String, ns: Option<u64>, is_marked: bool) {
-    const WIDTH: usize = 14;
-    const MARKS: [char; 7] = [' ', '+', '!', '#', '*', '@', '$'];
-    let start = text.len();
-    if let Some(ns) = ns {
-        let mark = MARKS[(4..10).take_while(|&power| is_marked && ns > 10u64.pow(power)).count()];
-        let (whole, decimals) = (ns / 1000, 7u32.saturating_sub((ns / 1000).max(1).ilog10() + 1).min(3));
-        let _ = match decimals {
-            0 => write!(text, "{mark} {whole} us "),
-            _ => write!(text, "{mark} {whole}.{:01$} us ", ns % 1000 / 10u64.pow(3 - decimals), decimals as usize),
-        };
-    }
-    text.extend(std::iter::repeat_n(' ', WIDTH.saturating_sub(text.len() - start)));
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn durations_are_laid_out_as_in_the_kernel() {
-        let rows = [
-            (None, "              "),
-            (Some(412), "  0.412 us    "),
-            (Some(10_000), "  10.000 us   "),
-            (Some(10_001), "+ 10.001 us   "),
-            (Some(104_300), "! 104.300 us  "),
-            (Some(1_000_001), "# 1000.001 us "),
-            (Some(12_345_678), "* 12345.67 us "),
-            (Some(123_456_789), "@ 123456.7 us "),
-            (Some(1_234_567_890), "$ 1234567 us  "),
-            (Some(123_456_789_000), "$ 123456789 us "),
-        ];
-        for (ns, expected) in rows {
-            let mut text = String::new();
-            super::duration(&mut text, ns, true);
-            assert_eq!(text, expected);
+    fn event(&mut self, place: Place, what: &What, _: Option<&mut Call>) {
+        if self.lines.are_shown() {
+            self.lines.note(place, what);
         }
+    }
+
+    #[inline(always)]
+    fn passed(&mut self) {
+        self.lines.pass();
+    }
+
+    fn still_open(&mut self, task: TaskId, call: &Call) {
+        self.lines.open_calls.push((task, call.function, call.start.filter(|_| call.data != Entry::Missing)));
+    }
+
+    fn goes_on(&mut self) -> bool {
+        self.lines.go_on()
     }
 }

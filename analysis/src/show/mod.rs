@@ -1,154 +1,149 @@
 //! `show`: the trace as ftrace's text.
+//!
+//! `lines` knows how each line looks. Which lines there are is up to a visitor: `function` or `graph`, by the tracer,
+//! or `sieve` for a graph with a [`Filter`], whose lines wait in a `queue` until it is known whether they stay.
 
+mod filter;
 mod function;
 mod graph;
+mod lines;
+mod numbers;
+mod queue;
+mod sieve;
 
-use crate::decode::{Event, Task, TaskId, What};
+pub use filter::{Filter, Relatives};
+
+use crate::decode::{Event, Task, Tasks};
 use crate::merge::Merged;
-use crate::nesting::Nesting;
-use crate::report::Time;
-use crate::{Error, Report, Summary, Trace};
-use elftrace_format::filter::{Setting, Settings, Text, Tracer};
-use std::fmt;
-use std::io::Write;
+use crate::nesting::{Nesting, Place};
+use crate::{Bounds, Counting, Error, Function, Report, Summary, Trace, Window};
+use elftrace_format::filter::{Setting, Tracer};
+use filter::Rules;
+use lines::{Lines, Look};
+use std::io::{self, Write};
 
-/// Text is handed on in pieces of about this size.
-const FLUSH_AT: usize = 64 << 10;
-
-/// How to show a trace.
+/// How to show a trace. A [`Follower`](crate::Follower) has no use for `last`, `window` and `filter`.
 #[derive(Clone, Default)]
 pub struct Display {
-    /// Only this many events from the end, and then each thread's open calls.
+    /// Only this many events from the end of those that are left, and then each thread's open calls.
     pub last: Option<u64>,
     /// `funcgraph-` options, in the place of those that the trace holds.
     pub options: Vec<(Setting, bool)>,
+    pub window: Window,
+    pub filter: Filter,
+    /// Each function's file and line, as a comment.
+    pub source: bool,
+    /// With a terminal's escape sequences.
+    pub color: bool,
 }
 
-/// Seconds and rounded microseconds, or the count of the `counter` clock.
-struct Timestamp<'a>(&'a Trace, u64);
-
-impl fmt::Display for Timestamp<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let us = self.0.time(self.1).saturating_add(500) / 1000;
-        if self.0.has_time() {
-            write!(out, "{:5}.{:06}", us / 1_000_000, us % 1_000_000)
-        } else {
-            write!(out, "{:12}", self.1)
-        }
-    }
-}
-
-impl Display {
-    fn options(&self, trace: &Trace) -> Settings {
-        let mut options = trace.settings();
-        self.options.iter().for_each(|&(option, on)| options.set(option, on.into()));
-        options
-    }
-}
-
-/// Turns events into lines.
+/// Turns events into lines one by one, for a trace that grows.
 pub(crate) struct Printer {
-    pub text: String,
+    pub text: Vec<u8>,
     is_graph: bool,
-    options: Settings,
-    nesting: Nesting<u8>,
+    look: Look,
+    nesting: Nesting<graph::Entry>,
 }
 
 impl Printer {
     pub fn new(trace: &Trace, display: &Display) -> Self {
-        let (is_graph, options) = (trace.tracer() == Tracer::FunctionGraph, display.options(trace));
-        Self { text: String::new(), is_graph, options, nesting: Nesting::default() }
+        let (is_graph, look) = (trace.tracer() == Tracer::FunctionGraph, Look::new(trace, display));
+        Self { text: Vec::new(), is_graph, look, nesting: Nesting::default() }
     }
 
     /// For a trace whose settings may have changed.
     pub fn update(&mut self, trace: &Trace, display: &Display) {
-        (self.is_graph, self.options) = (trace.tracer() == Tracer::FunctionGraph, display.options(trace));
+        (self.is_graph, self.look) = (trace.tracer() == Tracer::FunctionGraph, Look::new(trace, display));
     }
 
     /// `event` is the last of `merged`, and `task` its thread. One that is not `shown` still counts for the nesting.
     #[inline]
     pub fn print(&mut self, trace: &Trace, merged: &Merged, (event, task): (&Event, &Task), shown: bool) {
-        let Self { text, options, nesting, is_graph } = self;
-        if *is_graph {
-            nesting.apply(event, merged, &mut graph::Lines { text, trace, options, task, shown, event });
+        self.look.name_thread(event.task, task);
+        let mut lines = Lines::new(trace, &mut self.look, &mut self.text, None, (!shown).into());
+        if self.is_graph {
+            self.nesting.apply(event, merged, &mut graph::Graph::new(&mut lines, &Bounds::ALL));
         } else if shown {
-            function::line(text, trace, task, event);
-        }
-        if let (What::Lost(count), true) = (&event.what, shown) {
-            self.lost(task.tid, *count);
+            lines.function(Place { ticks: event.ticks, depth: 0, task: event.task, leaf_until: None }, &event.what);
         }
     }
 
     pub fn lost(&mut self, tid: u32, count: u64) {
-        self.text += &format!("TID:{tid} [LOST {count} EVENTS]\n");
+        self.look.lost(&mut self.text, tid, count);
     }
 
     pub fn flush(&mut self, out: &mut dyn Write) -> Result<(), Error> {
-        out.write_all(self.text.as_bytes()).map(|()| self.text.clear()).map_err(Error::Output)
+        out.write_all(&self.text).map(|()| self.text.clear()).map_err(Error::Output)
     }
+}
+
+/// What a first pass finds within the bounds.
+struct Counts {
+    events: u64,
+    lost: u64,
+    threads: u64,
+    tasks: Tasks,
+    last_ticks: u64,
+}
+
+impl Counts {
+    fn of(trace: &Trace, bounds: &Bounds) -> Result<Self, Error> {
+        if bounds.threads.is_none() && bounds.ticks == Bounds::ALL.ticks {
+            let Summary { events, lost, threads, tasks, last_ticks, .. } = Summary::of(trace)?;
+            return Ok(Self { events, lost, threads, tasks, last_ticks });
+        }
+        let walked = trace.walk(bounds, &mut Counting)?;
+        let threads = bounds.threads.as_ref().map_or(walked.tasks.all.len() - 1, |threads| threads.len()) as u64;
+        let (events, lost, last_ticks) = (walked.events, walked.lost, *walked.ticks.end());
+        Ok(Self { events, lost, threads, tasks: walked.tasks, last_ticks })
+    }
+}
+
+/// Whether `--source` has anything to show.
+pub fn has_source_lines(trace: &Trace) -> bool {
+    (0..trace.function_count() as u32).any(|it| trace.source(Function(it)).is_some_and(|it| it.line.is_some()))
 }
 
 pub fn show(trace: &Trace, display: &Display, out: &mut dyn Write) -> Result<(), Error> {
-    let (tracer, last, mut printer) = (trace.tracer(), display.last, Printer::new(trace, display));
-    printer.text = format!("# tracer: {}\n#\n", tracer.name());
-    if tracer == Tracer::Profile {
-        printer.text += &Report::of(trace)?.to_string();
-        // Commands still record stack traces, which follow the counts.
-        if Summary::of(trace)?.events == 0 {
-            return printer.flush(out);
-        }
-        printer.text += "#\n";
-    }
-    let is_graph = printer.is_graph;
+    let (tracer, rules) = (trace.tracer(), Rules::new(trace, display)?);
+    let (is_graph, bounds) = (tracer == Tracer::FunctionGraph, trace.bounds(&display.window)?);
+    let (mut look, mut text) = (Look::new(trace, display), Vec::new());
+    look.stressed = rules.as_ref().and_then(|rules| rules.functions.clone()).unwrap_or_default();
+    look.heading(&mut text, &format!("# tracer: {}\n#\n", tracer.name()));
     // The graph needs no first pass, so its first lines come at once.
-    let summary = (!is_graph || last.is_some()).then(|| Summary::of(trace)).transpose()?;
-    match &summary {
-        Some(summary) if !is_graph => function::header(&mut printer.text, summary),
-        _ => graph::header(&mut printer.text, &printer.options),
+    let counts = (!is_graph || display.last.is_some()).then(|| Counts::of(trace, &bounds)).transpose()?;
+    if tracer == Tracer::Profile {
+        text.extend(Report::of(trace)?.to_string().bytes());
+        // Commands still record stack traces, which follow the counts.
+        if counts.as_ref().is_none_or(|counts| counts.events == 0) {
+            return out.write_all(&text).map_err(Error::Output);
+        }
+        look.heading(&mut text, "#\n");
     }
+    let flat = counts.as_ref().filter(|_| !is_graph);
+    look.heading(&mut text, &flat.map_or_else(|| graph::header(&look.options), function::header));
 
-    let mut hidden = summary.as_ref().zip(last).map_or(0, |(summary, last)| summary.events.saturating_sub(last));
-    let mut merged = Merged::new(trace)?;
-    while let Some(event) = merged.next()? {
-        let (mut task, shown) = (&merged.tasks.all[event.task.0], hidden == 0);
-        hidden -= u64::from(!shown && event.what.is_event());
-        if let Some(summary) = summary.as_ref().filter(|_| !is_graph && shown) {
-            // A thread goes by its last name throughout, as in the kernel.
-            task = &summary.tasks.all[summary.tasks.find(task).0];
+    let pass = |lines: &mut Lines| match (flat, &rules) {
+        (Some(counts), rules) => {
+            trace.walk(&bounds, &mut function::Flat { lines, tasks: &counts.tasks, rules: rules.as_ref() }).map(drop)
         }
-        printer.print(trace, &merged, (&event, task), shown);
-        if printer.text.len() >= FLUSH_AT {
-            printer.flush(out)?;
+        (None, Some(rules)) => queue::print(trace, &bounds, rules, lines),
+        (None, None) => trace.walk(&bounds, &mut graph::Graph::new(lines, &bounds)).map(drop),
+    };
+    let hidden = match (display.last, &counts) {
+        (Some(last), _) if rules.is_some() => {
+            let (mut no_text, mut nowhere) = (Vec::new(), io::sink());
+            let mut unseen = Lines::new(trace, &mut look, &mut no_text, Some(&mut nowhere), u64::MAX);
+            pass(&mut unseen)?;
+            (u64::MAX - unseen.hidden).saturating_sub(last)
         }
+        (Some(last), Some(counts)) => counts.events.saturating_sub(last),
+        _ => 0,
+    };
+    let mut lines = Lines::new(trace, &mut look, &mut text, Some(out), hidden);
+    pass(&mut lines)?;
+    if let Some(counts) = counts.as_ref().filter(|_| is_graph) {
+        lines.list_open_calls(counts.last_ticks);
     }
-    if let Some(summary) = summary.filter(|_| is_graph && last.is_some()) {
-        for (index, task) in merged.tasks.all.iter().enumerate() {
-            open_calls(&mut printer.text, trace, &printer.nesting, TaskId(index), task, summary.last_ticks);
-        }
-    }
-    printer.flush(out)
-}
-
-fn open_calls(text: &mut String, trace: &Trace, nesting: &Nesting<u8>, id: TaskId, task: &Task, last_ticks: u64) {
-    for (index, call) in nesting.open_calls(id).enumerate() {
-        if index == 0 {
-            *text +=
-                &format!("#\n# open calls of {}-{} [{:07}], outermost first:\n", thread_name(task), task.pid, task.tid);
-        }
-        *text += &format!("#   {}", trace.symbols.name(call.function));
-        if let Some(start) = call.start {
-            *text +=
-                &format!(", entered {} before the last event", Time(trace.duration(last_ticks.saturating_sub(start))));
-        }
-        text.push('\n');
-    }
-}
-
-fn thread_name(task: &Task) -> String {
-    Text(task.name()).to_string()
-}
-
-/// A marker's text, without the newline that users of `trace_marker` are used to ending it with.
-fn marker(text: &[u8]) -> Text<'_> {
-    Text(text.strip_suffix(b"\n").unwrap_or(text))
+    lines.finish()
 }

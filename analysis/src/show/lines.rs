@@ -1,0 +1,389 @@
+//! How each line looks, in both layouts.
+//!
+//! All text from the trace has been through [`Text`], so the only escape sequences are those of [`Ink`].
+
+use super::Display;
+use super::numbers::{self, Timestamps};
+use crate::report::Time;
+use crate::{Caller, Error, Function, Place, Task, TaskId, Trace, What};
+use elftrace_format::filter::{Setting, Settings, Text};
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+/// Text is handed on in pieces of about this size.
+const FLUSH_AT: usize = 64 << 10;
+/// Or after this long, so that the few lines that a filter leaves do not wait for the end of the trace.
+const FLUSH_AFTER: Duration = Duration::from_millis(100);
+/// The clock is read once in this many of the walk's turns.
+const TURNS: u32 = 256;
+
+/// The parameters of a terminal's "select graphic rendition". Empty for plain text.
+#[derive(Clone, Copy)]
+struct Ink(&'static str);
+
+impl Ink {
+    const PLAIN: Self = Self("");
+    const FAINT: Self = Self("2");
+    const STRESSED: Self = Self("1");
+    const MARKER: Self = Self("36");
+    const WARNING: Self = Self("1;35");
+    const THREADS: [Self; 6] = [Self("34"), Self("32"), Self("35"), Self("94"), Self("92"), Self("95")];
+
+    fn of_duration(ns: Option<u64>) -> Self {
+        Self(match ns.unwrap_or(0) {
+            ..=10_000 => "",
+            ..=100_000 => "32",
+            ..=1_000_000 => "33",
+            _ => "31",
+        })
+    }
+}
+
+/// What stands for a thread at the start of a line.
+#[derive(Clone, Default)]
+struct Label {
+    task: Task,
+    graph: Vec<u8>,
+    function: Vec<u8>,
+}
+
+/// The options, and what is worked out from them ahead of the lines.
+pub struct Look {
+    pub options: Settings,
+    /// By function: those that were asked for. It may be empty.
+    pub stressed: Vec<bool>,
+    has_source: bool,
+    has_color: bool,
+    /// By thread.
+    labels: Vec<Label>,
+    timestamps: Timestamps,
+}
+
+impl Look {
+    pub fn new(trace: &Trace, display: &Display) -> Self {
+        let (mut options, (stressed, labels, timestamps)) = (trace.settings(), Default::default());
+        display.options.iter().for_each(|&(option, on)| options.set(option, on.into()));
+        Self { options, stressed, has_source: display.source, has_color: display.color, labels, timestamps }
+    }
+
+    /// This must come before the thread's lines.
+    pub fn name_thread(&mut self, id: TaskId, task: &Task) {
+        self.labels.resize(self.labels.len().max(id.0 + 1), Label::default());
+        if !self.labels[id.0].function.is_empty() && self.labels[id.0].task.name == task.name {
+            return;
+        }
+        let (Task { pid, tid, .. }, name) = (task, Text(task.name()).to_string());
+        let (ink, mut graph, mut function) = (Ink::THREADS[id.0 % Ink::THREADS.len()], Vec::new(), Vec::new());
+        if self.options.has(Setting::FuncgraphCpu) {
+            self.write(&mut graph, ink, format_args!(" {tid:7}) "));
+        }
+        if self.options.has(Setting::FuncgraphProc) {
+            self.write(&mut graph, ink, format_args!("{:^14}", format!("{name:.7}-{pid}")));
+            graph.extend_from_slice(b" | ");
+        }
+        self.write(&mut function, ink, format_args!("{name:>16}-{pid:<7} [{tid:07}]  "));
+        self.labels[id.0] = Label { task: task.clone(), graph, function };
+    }
+
+    #[inline(always)]
+    fn paint(&self, text: &mut Vec<u8>, ink: impl FnOnce() -> Ink, write: impl FnOnce(&mut Vec<u8>)) {
+        let Ink(ink) = if self.has_color { ink() } else { Ink::PLAIN };
+        if !ink.is_empty() {
+            ["\x1b[", ink, "m"].iter().for_each(|part| text.extend_from_slice(part.as_bytes()));
+        }
+        write(text);
+        if !ink.is_empty() {
+            text.extend_from_slice(b"\x1b[m");
+        }
+    }
+
+    fn write(&self, text: &mut Vec<u8>, ink: Ink, what: std::fmt::Arguments) {
+        // Writing to memory cannot fail.
+        self.paint(text, || ink, |text| _ = text.write_fmt(what));
+    }
+
+    /// Each line has its own ink, as a pager starts every line plain.
+    pub fn heading(&self, text: &mut Vec<u8>, lines: &str) {
+        for line in lines.lines() {
+            self.write(text, Ink::FAINT, format_args!("{line}"));
+            text.push(b'\n');
+        }
+    }
+
+    pub fn lost(&self, text: &mut Vec<u8>, tid: u32, count: u64) {
+        self.write(text, Ink::WARNING, format_args!("TID:{tid} [LOST {count} EVENTS]"));
+        text.push(b'\n');
+    }
+}
+
+/// Of the line for an entry.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Opened,
+    /// It stands for the exit too, this many ticks later.
+    Folded(Option<u64>),
+    /// The call was open at the start of the time range.
+    Earlier,
+}
+
+/// Writes lines to `text`, and hands that on to `out`, if there is one.
+pub struct Lines<'a> {
+    trace: &'a Trace,
+    pub look: &'a mut Look,
+    text: &'a mut Vec<u8>,
+    out: Option<&'a mut dyn Write>,
+    failure: Option<io::Error>,
+    /// The events that have yet to pass before any is shown.
+    pub hidden: u64,
+    /// At the end of the pass, each with its start.
+    pub open_calls: Vec<(TaskId, Function, Option<u64>)>,
+    turns: u32,
+    flushed: Option<Instant>,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(
+        trace: &'a Trace,
+        look: &'a mut Look,
+        text: &'a mut Vec<u8>,
+        out: Option<&'a mut dyn Write>,
+        hidden: u64,
+    ) -> Self {
+        Self { trace, look, text, out, failure: None, hidden, open_calls: Vec::new(), turns: 0, flushed: None }
+    }
+
+    #[inline(always)]
+    pub fn are_shown(&self) -> bool {
+        self.hidden == 0
+    }
+
+    #[inline(always)]
+    pub fn pass(&mut self) {
+        self.hidden = self.hidden.saturating_sub(1);
+    }
+
+    /// False once the output has failed.
+    #[inline]
+    pub fn go_on(&mut self) -> bool {
+        self.turns = self.turns.wrapping_add(1);
+        if self.turns.is_multiple_of(TURNS) && self.flushed.is_none_or(|flushed| flushed.elapsed() >= FLUSH_AFTER) {
+            self.flush();
+        }
+        self.failure.is_none()
+    }
+
+    #[cold]
+    fn flush(&mut self) {
+        let Some(out) = &mut self.out else { return };
+        self.failure = self.failure.take().or_else(|| out.write_all(self.text).err());
+        self.text.clear();
+        self.flushed = Some(Instant::now());
+    }
+
+    pub fn finish(mut self) -> Result<(), Error> {
+        self.flush();
+        self.failure.map_or(Ok(()), |error| Err(Error::Output(error)))
+    }
+
+    #[inline(always)]
+    fn push(&mut self, part: &str) {
+        self.text.extend_from_slice(part.as_bytes());
+    }
+
+    #[inline(always)]
+    fn end(&mut self) {
+        self.text.push(b'\n');
+        if self.text.len() >= FLUSH_AT {
+            self.flush();
+        }
+    }
+
+    #[inline(always)]
+    fn timestamp(&mut self, ticks: u64) {
+        match self.trace.has_time() {
+            true => self.text.extend_from_slice(self.look.timestamps.text(self.trace.time(ticks))),
+            false => numbers::padded(self.text, ticks, 12, b' '),
+        }
+    }
+
+    #[inline(always)]
+    fn name(&mut self, function: Function) {
+        let ink =
+            || if self.look.stressed.get(function.0 as usize) == Some(&true) { Ink::STRESSED } else { Ink::PLAIN };
+        self.look.paint(self.text, ink, |text| text.extend_from_slice(self.trace.name(function).as_bytes()));
+    }
+
+    #[inline(always)]
+    fn caller(&mut self, caller: Caller) {
+        match caller {
+            Caller::Named(caller) => self.name(caller),
+            Caller::Address(address) => self.look.write(self.text, Ink::PLAIN, format_args!("{address:#x}")),
+        }
+    }
+
+    fn comment(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        let write = |text: &mut Vec<u8>| {
+            text.extend_from_slice(b" /* ");
+            write(text);
+            text.extend_from_slice(b" */");
+        };
+        self.look.paint(self.text, || Ink::FAINT, write);
+    }
+
+    /// Ends a line that is about `function`.
+    #[inline(always)]
+    fn end_with_source(&mut self, function: Function) {
+        if self.look.has_source {
+            self.source(function);
+        }
+        self.end();
+    }
+
+    fn source(&mut self, function: Function) {
+        let Some(source) = self.trace.source(function) else { return };
+        let has_namesake = self.trace.symbols.has_namesake(function);
+        self.comment(|text| {
+            text.extend_from_slice(source.path.as_bytes());
+            if let Some(line) = source.line {
+                text.push(b':');
+                numbers::padded(text, line.into(), 1, b' ');
+            }
+            if has_namesake {
+                text.extend_from_slice(b", or a namesake");
+            }
+        });
+    }
+
+    fn wait(&mut self, ticks: u64) {
+        let time = if self.trace.has_time() { format!(" {}", Time(self.trace.duration(ticks))) } else { String::new() };
+        self.look.write(self.text, Ink::WARNING, format_args!("/* waited{time} for record */"));
+    }
+
+    /// The `function` layout's line for `what`, if it has one.
+    #[inline(always)]
+    pub fn function(&mut self, place: Place, what: &What) {
+        let &What::Call { function, caller } = what else { return self.function_note(place, what) };
+        self.function_columns(place);
+        self.name(function);
+        self.push(" <-");
+        self.caller(caller);
+        self.end_with_source(function);
+    }
+
+    #[inline(always)]
+    fn function_columns(&mut self, place: Place) {
+        self.text.extend_from_slice(&self.look.labels[place.task.0].function);
+        self.timestamp(place.ticks);
+        self.push(": ");
+    }
+
+    fn function_note(&mut self, place: Place, what: &What) {
+        match *what {
+            What::Marker { ref text, .. } => {
+                self.function_columns(place);
+                self.look.write(self.text, Ink::MARKER, format_args!("tracing_mark_write: {}", marker(text)));
+                self.end();
+            }
+            What::Wait(ticks) => {
+                self.function_columns(place);
+                self.wait(ticks);
+                self.end();
+            }
+            What::Stack { function, ref callers } => {
+                self.function_columns(place);
+                self.push("<stack trace>\n");
+                for &frame in [Caller::Named(function)].iter().chain(callers) {
+                    self.push(" => ");
+                    self.caller(frame);
+                    if let Caller::Named(function) = frame { self.end_with_source(function) } else { self.end() }
+                }
+            }
+            What::Lost(count) => self.look.lost(self.text, self.look.labels[place.task.0].task.tid, count),
+            _ => {}
+        }
+    }
+
+    /// All of a graph's line that comes before the name.
+    #[inline(always)]
+    fn graph_columns(&mut self, place: Place, ticks: Option<u64>) {
+        if self.look.options.has(Setting::FuncgraphAbstime) {
+            self.timestamp(place.ticks);
+            self.push(" |  ");
+        }
+        self.text.extend_from_slice(&self.look.labels[place.task.0].graph);
+        if self.look.options.has(Setting::FuncgraphDuration) {
+            let ns = ticks.filter(|_| self.trace.has_time()).map(|ticks| self.trace.duration(ticks));
+            let is_marked = self.look.options.has(Setting::FuncgraphOverhead);
+            self.look.paint(self.text, || Ink::of_duration(ns), |text| numbers::duration(text, ns, is_marked));
+            self.push("|  ");
+        }
+        self.text.resize(self.text.len() + 2 * place.depth, b' ');
+    }
+
+    #[inline]
+    pub fn entry(&mut self, place: Place, function: Function, form: Form) {
+        self.graph_columns(place, if let Form::Folded(ticks) = form { ticks } else { None });
+        self.name(function);
+        match form {
+            Form::Folded(_) => self.push("();"),
+            Form::Opened => self.push("() {"),
+            Form::Earlier => {
+                self.push("() {");
+                self.comment(|text| text.extend_from_slice(b"entered earlier"));
+            }
+        }
+        self.end_with_source(function);
+    }
+
+    /// It `is_plain` if the lines above show what it ends.
+    #[inline]
+    pub fn exit(&mut self, place: Place, function: Function, ticks: Option<u64>, is_plain: bool) {
+        self.graph_columns(place, ticks);
+        self.push("}");
+        if !is_plain || self.look.options.has(Setting::FuncgraphTail) {
+            let name = self.trace.name(function);
+            self.comment(|text| text.extend_from_slice(name.as_bytes()));
+        }
+        self.end();
+    }
+
+    /// A graph's line for what is neither an entry nor an exit, if it has one.
+    pub fn note(&mut self, place: Place, what: &What) {
+        match *what {
+            What::Call { function, .. } => return self.entry(place, function, Form::Folded(None)),
+            What::Marker { ref text, .. } => {
+                self.graph_columns(place, None);
+                self.look.write(self.text, Ink::MARKER, format_args!("/* {} */", marker(text)));
+            }
+            What::Wait(ticks) => {
+                self.graph_columns(place, None);
+                self.wait(ticks);
+            }
+            _ => return self.function_note(place, what),
+        }
+        self.end();
+    }
+
+    pub fn list_open_calls(&mut self, last_ticks: u64) {
+        let mut listed = None;
+        for (id, function, start) in std::mem::take(&mut self.open_calls) {
+            if listed.replace(id) != Some(id) {
+                let task @ Task { pid, tid, .. } = &self.look.labels[id.0].task;
+                let heading = format!("#\n# open calls of {}-{pid} [{tid:07}], outermost first:", Text(task.name()));
+                self.look.heading(self.text, &heading);
+            }
+            self.push("#   ");
+            self.name(function);
+            if let Some(start) = start {
+                let before = Time(self.trace.duration(last_ticks.saturating_sub(start)));
+                self.push(&format!(", entered {before} before the last event"));
+            }
+            self.end_with_source(function);
+        }
+    }
+}
+
+/// A marker's text, without the newline that users of `trace_marker` are used to ending it with.
+fn marker(text: &[u8]) -> Text<'_> {
+    Text(text.strip_suffix(b"\n").unwrap_or(text))
+}

@@ -1,0 +1,108 @@
+//! Numbers as text. `core::fmt` would take several times as long as all the rest of a line.
+
+const POWERS: [u64; 4] = [1, 10, 100, 1000];
+
+/// Appends `number`, with `fill` before it up to `width`, which is at most 20.
+#[inline(always)]
+pub fn padded(text: &mut Vec<u8>, mut number: u64, width: usize, fill: u8) {
+    let (mut digits, mut start) = ([fill; 20], 20);
+    while number > 0 || start == digits.len() {
+        start -= 1;
+        (digits[start], number) = (b'0' + (number % 10) as u8, number / 10);
+    }
+    text.extend_from_slice(&digits[start.min(digits.len() - width)..]);
+}
+
+/// Seconds and rounded microseconds.
+#[derive(Default)]
+pub struct Timestamps {
+    /// The last one, which the next line most often has too.
+    us: Option<u64>,
+    text: Vec<u8>,
+}
+
+impl Timestamps {
+    #[inline(always)]
+    pub fn text(&mut self, ns: u64) -> &[u8] {
+        let us = ns.saturating_add(500) / 1000;
+        if self.us.replace(us) != Some(us) {
+            self.text.clear();
+            padded(&mut self.text, us / 1_000_000, 5, b' ');
+            self.text.push(b'.');
+            padded(&mut self.text, us % 1_000_000, 6, b'0');
+        }
+        &self.text
+    }
+}
+
+/// The duration column: a mark, a space, and microseconds in at most seven digits unless they need more.
+#[inline(always)]
+pub fn duration(text: &mut Vec<u8>, ns: Option<u64>, is_marked: bool) {
+    match ns {
+        None => text.extend_from_slice(b"              "),
+        Some(ns @ ..10_000) => {
+            let (mut column, ns) = (*b"  0.000 us    ", ns as u32);
+            for (at, digit) in [(2, ns / 1000), (4, ns / 100 % 10), (5, ns / 10 % 10), (6, ns % 10)] {
+                column[at] += digit as u8;
+            }
+            text.extend_from_slice(&column);
+        }
+        Some(ns) => long_duration(text, ns, is_marked),
+    }
+}
+
+fn long_duration(text: &mut Vec<u8>, ns: u64, is_marked: bool) {
+    const WIDTH: usize = 14;
+    let (start, mark) = (text.len(), (4..10).take_while(|&power| is_marked && ns > 10u64.pow(power)).count());
+    let decimals = 7usize.saturating_sub((ns / 1000).max(1).ilog10() as usize + 1).min(3);
+    text.extend([b" +!#*@$"[mark], b' ']);
+    padded(text, ns / 1000, 1, b' ');
+    if decimals > 0 {
+        text.push(b'.');
+        padded(text, ns % 1000 / POWERS[3 - decimals], decimals, b'0');
+    }
+    text.extend_from_slice(b" us ");
+    text.resize(text.len().max(start + WIDTH), b' ');
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_laid_out_as_in_the_kernel() {
+        let rows = [
+            (None, "              "),
+            (Some(0), "  0.000 us    "),
+            (Some(412), "  0.412 us    "),
+            (Some(9_999), "  9.999 us    "),
+            (Some(10_000), "  10.000 us   "),
+            (Some(10_001), "+ 10.001 us   "),
+            (Some(104_300), "! 104.300 us  "),
+            (Some(1_000_001), "# 1000.001 us "),
+            (Some(12_345_678), "* 12345.67 us "),
+            (Some(123_456_789), "@ 123456.7 us "),
+            (Some(1_234_567_890), "$ 1234567 us  "),
+            (Some(123_456_789_000), "$ 123456789 us "),
+        ];
+        for (ns, expected) in rows {
+            let mut text = Vec::new();
+            duration(&mut text, ns, true);
+            assert_eq!(String::from_utf8(text).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn timestamps_are_rounded_and_padded() {
+        let rows = [
+            (0, "    0.000000"),
+            (499, "    0.000000"),
+            (812_999_999_500, "  813.000000"),
+            (u64::MAX, "18446744073.709551"),
+        ];
+        let mut timestamps = Timestamps::default();
+        for (ns, expected) in rows {
+            assert_eq!(timestamps.text(ns), expected.as_bytes());
+        }
+    }
+}
