@@ -79,7 +79,7 @@ fn names_paths_and_markers_stay_text() {
     let sample = Sample::from_command(INSTALL);
     sample.write("odd", odd);
     sample.ok(r#"odd=$(cat odd); cp $ROOT/testdata/tracing/api.c "a$odd.c"
-        gcc -g -I rt/include -fpatchable-function-entry=5 "a$odd.c" -o plain
+        gcc -g -I rt/include -L rt/lib -fpatchable-function-entry=5 "a$odd.c" -lelftrace -o plain
         objcopy --redefine-sym "first=f$odd" plain && elftrace rewrite plain -o "traced" && ln traced "$odd""#);
     for tracer in ["function_graph", "function"] {
         sample.write("filter", format!("current_tracer = {tracer}"));
