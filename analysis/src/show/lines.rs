@@ -17,6 +17,10 @@ const FLUSH_AFTER: Duration = Duration::from_millis(100);
 /// The clock is read once in this many of the walk's turns.
 const TURNS: u32 = 256;
 
+/// A copy of a fixed size needs no call, so a line starts with this many bytes, and is then cut back.
+const HEAD: usize = 128;
+const BAR: &str = "|  ";
+
 /// The parameters of a terminal's "select graphic rendition". Empty for plain text.
 #[derive(Clone, Copy)]
 struct Ink(&'static str);
@@ -45,6 +49,8 @@ struct Label {
     task: Task,
     graph: Vec<u8>,
     function: Vec<u8>,
+    /// `graph`, a blank duration and many levels of indent, if nothing else in those changes from line to line.
+    head: Option<[u8; HEAD]>,
 }
 
 /// The options, and what is worked out from them ahead of the lines.
@@ -82,7 +88,11 @@ impl Look {
             graph.extend_from_slice(b" | ");
         }
         self.write(&mut function, ink, format_args!("{name:>16}-{pid:<7} [{tid:07}]  "));
-        self.labels[id.0] = Label { task: task.clone(), graph, function };
+        let mut head = [&graph[..], numbers::BLANK, BAR.as_bytes()].concat();
+        head.resize(HEAD, b' ');
+        let is_fixed = self.options.has(Setting::FuncgraphDuration) && !self.options.has(Setting::FuncgraphAbstime);
+        let head = head.try_into().ok().filter(|_| is_fixed);
+        self.labels[id.0] = Label { task: task.clone(), graph, function, head };
     }
 
     #[inline(always)]
@@ -221,6 +231,7 @@ impl<'a> Lines<'a> {
         }
     }
 
+    #[inline(never)]
     fn comment(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         let write = |text: &mut Vec<u8>| {
             text.extend_from_slice(b" /* ");
@@ -239,6 +250,7 @@ impl<'a> Lines<'a> {
         self.end();
     }
 
+    #[inline(never)]
     fn source(&mut self, function: Function) {
         let Some(source) = self.trace.source(function) else { return };
         let has_namesake = self.trace.symbols.has_namesake(function);
@@ -306,21 +318,35 @@ impl<'a> Lines<'a> {
     /// All of a graph's line that comes before the name.
     #[inline(always)]
     fn graph_columns(&mut self, place: Place, ticks: Option<u64>) {
+        let ns = ticks.filter(|_| self.trace.has_time()).map(|ticks| self.trace.duration(ticks));
+        let (label, text) = (&self.look.labels[place.task.0], &mut *self.text);
+        let (column, len) = (label.graph.len(), label.graph.len() + numbers::BLANK.len() + BAR.len() + 2 * place.depth);
+        let is_usual = len <= HEAD && ns.is_none_or(|ns| ns < numbers::SHORT);
+        let Some(head) = label.head.as_ref().filter(|_| is_usual) else { return self.any_graph_columns(place, ns) };
+        let start = text.len();
+        text.extend_from_slice(head);
+        if let Some(ns) = ns {
+            numbers::short_duration(&mut text[start + column..], ns);
+        }
+        text.truncate(start + len);
+    }
+
+    #[inline(never)]
+    fn any_graph_columns(&mut self, place: Place, ns: Option<u64>) {
         if self.look.options.has(Setting::FuncgraphAbstime) {
             self.timestamp(place.ticks);
             self.push(" |  ");
         }
         self.text.extend_from_slice(&self.look.labels[place.task.0].graph);
         if self.look.options.has(Setting::FuncgraphDuration) {
-            let ns = ticks.filter(|_| self.trace.has_time()).map(|ticks| self.trace.duration(ticks));
             let is_marked = self.look.options.has(Setting::FuncgraphOverhead);
             self.look.paint(self.text, || Ink::of_duration(ns), |text| numbers::duration(text, ns, is_marked));
-            self.push("|  ");
+            self.push(BAR);
         }
         self.text.resize(self.text.len() + 2 * place.depth, b' ');
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry(&mut self, place: Place, function: Function, form: Form) {
         self.graph_columns(place, if let Form::Folded(ticks) = form { ticks } else { None });
         self.name(function);
@@ -336,7 +362,7 @@ impl<'a> Lines<'a> {
     }
 
     /// It `is_plain` if the lines above show what it ends.
-    #[inline]
+    #[inline(always)]
     pub fn exit(&mut self, place: Place, function: Function, ticks: Option<u64>, is_plain: bool) {
         self.graph_columns(place, ticks);
         self.push("}");

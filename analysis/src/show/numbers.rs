@@ -1,5 +1,9 @@
 //! Numbers as text. `core::fmt` would take several times as long as all the rest of a line.
 
+/// An empty duration column.
+pub const BLANK: &[u8; 14] = b"              ";
+/// Fewer nanoseconds than this have four digits and no mark, as nearly all calls do.
+pub const SHORT: u64 = 10_000;
 const POWERS: [u64; 4] = [1, 10, 100, 1000];
 
 /// Appends `number`, with `fill` before it up to `width`, which is at most 20.
@@ -39,20 +43,26 @@ impl Timestamps {
 #[inline(always)]
 pub fn duration(text: &mut Vec<u8>, ns: Option<u64>, is_marked: bool) {
     match ns {
-        None => text.extend_from_slice(b"              "),
-        Some(ns @ ..10_000) => {
-            let (mut column, ns) = (*b"  0.000 us    ", ns as u32);
-            for (at, digit) in [(2, ns / 1000), (4, ns / 100 % 10), (5, ns / 10 % 10), (6, ns % 10)] {
-                column[at] += digit as u8;
-            }
-            text.extend_from_slice(&column);
+        None => text.extend_from_slice(BLANK),
+        Some(ns @ ..SHORT) => {
+            text.extend_from_slice(BLANK);
+            let start = text.len() - BLANK.len();
+            short_duration(&mut text[start..], ns);
         }
         Some(ns) => long_duration(text, ns, is_marked),
     }
 }
 
+/// Fills in a blank column, for less than [`SHORT`].
+#[inline(always)]
+pub fn short_duration(column: &mut [u8], ns: u64) {
+    let (high, low) = (ns as u32 / 100, ns as u32 % 100);
+    let digit = |value: u32| u64::from(value);
+    let digits = digit(high / 10) | digit(high % 10) << 16 | digit(low / 10) << 24 | digit(low % 10) << 32;
+    column[2..10].copy_from_slice(&(u64::from_le_bytes(*b"0.000 us") + digits).to_le_bytes());
+}
+
 fn long_duration(text: &mut Vec<u8>, ns: u64, is_marked: bool) {
-    const WIDTH: usize = 14;
     let (start, mark) = (text.len(), (4..10).take_while(|&power| is_marked && ns > 10u64.pow(power)).count());
     let decimals = 7usize.saturating_sub((ns / 1000).max(1).ilog10() as usize + 1).min(3);
     text.extend([b" +!#*@$"[mark], b' ']);
@@ -62,7 +72,7 @@ fn long_duration(text: &mut Vec<u8>, ns: u64, is_marked: bool) {
         padded(text, ns % 1000 / POWERS[3 - decimals], decimals, b'0');
     }
     text.extend_from_slice(b" us ");
-    text.resize(text.len().max(start + WIDTH), b' ');
+    text.resize(text.len().max(start + BLANK.len()), b' ');
 }
 
 #[cfg(test)]
