@@ -69,6 +69,18 @@ pub fn spawn(mut command: Command) -> io::Result<Child> {
 
 /// The child's status, if it has ended. Its ID may then go to another process, so nothing is passed on any more.
 pub fn poll(child: &mut Child) -> io::Result<Option<ExitStatus>> {
+    // A plain wait would also take the stops that `--overhead` causes, from the thread that is waiting for them.
+    // SAFETY: `info` is plain data, which the kernel fills in.
+    let code = unsafe {
+        let mut info: siginfo_t = std::mem::zeroed();
+        if libc::waitid(libc::P_PID, child.id(), &raw mut info, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT) < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        info.si_code
+    };
+    if ![libc::CLD_EXITED, libc::CLD_KILLED, libc::CLD_DUMPED].contains(&code) {
+        return Ok(None);
+    }
     Ok(child.try_wait()?.inspect(|_| CHILD.store(0, Relaxed)))
 }
 

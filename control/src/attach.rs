@@ -155,12 +155,12 @@ fn file_id(file: &File) -> io::Result<memory::FileId> {
 
 /// Ends the tracing of each process that has `rings` mapped: `first`, and those that it has forked meanwhile.
 fn release(first: Process, rings: &File) -> Result<Vec<String>, Error> {
-    let (mut warnings, mut failure, mut seen, file) = (Vec::new(), None, BTreeSet::new(), file_id(rings)?);
+    let (mut warnings, mut failure, mut seen) = (Vec::new(), None, BTreeSet::new());
     let mut waiting = vec![first.id];
     while !waiting.is_empty() {
         while let Some(id) = waiting.pop() {
             let Some(process) = Process::find(id).ok().filter(|process| seen.insert(process.id)) else { continue };
-            match release_one(process, file, process == first) {
+            match release_one(process, rings, process == first) {
                 Ok(more) => warnings.extend(more),
                 Err(Error::NoSuchProcess | Error::NotRewritten) => {}
                 Err(error) => failure = failure.or(Some(error)),
@@ -177,13 +177,9 @@ fn release(first: Process, rings: &File) -> Result<Vec<String>, Error> {
 }
 
 /// A recorder that was killed may have left `is_first` with no trace but with sites on, or about to begin the trace.
-fn release_one(process: Process, rings: memory::FileId, is_first: bool) -> Result<Vec<String>, Error> {
-    let has_rings = || {
-        let mappings = process.live_thread().ok().and_then(|thread| memory::mappings(thread).ok());
-        mappings.is_some_and(|mappings| mappings.iter().any(|mapping| mapping.file == rings))
-    };
-    if !is_first && !has_rings() {
+fn release_one(process: Process, rings: &File, is_first: bool) -> Result<Vec<String>, Error> {
+    if !is_first && !process.maps(rings).unwrap_or(false) {
         return Ok(Vec::new());
     }
-    Ok(Controller::new(process)?.request(action::LEAVE, Path::new(""), rings.1.as_bytes())?.warnings)
+    Ok(Controller::new(process)?.request(action::LEAVE, Path::new(""), file_id(rings)?.1.as_bytes())?.warnings)
 }

@@ -70,6 +70,12 @@ impl Controller {
         self.request(action::APPLY, new_trace, lines)
     }
 
+    /// Applies filter lines to the trace that the process has. With none, it refuses.
+    pub fn amend(&mut self, lines: &[u8]) -> Result<Outcome, Error> {
+        // No trace can begin there.
+        self.apply(lines, Path::new("/dev/null/trace"))
+    }
+
     /// Turns all sites off, and makes the process let go of its trace.
     pub fn stop(&mut self) -> Result<Outcome, Error> {
         self.request(action::STOP, Path::new(""), b"")

@@ -1,9 +1,10 @@
 //! What `/proc` says of a process and its threads.
 
-use crate::Error;
+use crate::{Error, memory};
 use elftrace_format::trace::OUT_VARIABLE;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::{fs, io};
 
@@ -55,6 +56,12 @@ pub(crate) fn state(thread: i32) -> State {
     }
 }
 
+/// Whether `thread` is the main one of a child of this process.
+pub(crate) fn is_own_child(thread: i32) -> bool {
+    let ids = Status::of(thread).map(|status| ["Tgid", "PPid"].map(|name| status.number(name)));
+    ids.is_ok_and(|ids| ids == [Some(thread), Some(std::process::id() as i32)])
+}
+
 fn start_time(id: i32) -> Option<u64> {
     stat_field(id, 22)?.parse().ok()
 }
@@ -72,6 +79,12 @@ impl Process {
 
     pub fn has_ended(self) -> bool {
         self.live_thread().is_err()
+    }
+
+    /// Whether it has some of `file` mapped.
+    pub fn maps(self, file: &fs::File) -> Result<bool, Error> {
+        let about = file.metadata()?;
+        Ok(memory::mappings(self.live_thread()?)?.iter().any(|mapping| mapping.file == (about.dev(), about.ino())))
     }
 
     /// The main thread is first.

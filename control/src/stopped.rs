@@ -56,7 +56,7 @@ enum Event {
 
 /// The next event of `thread`, or of any if that is 0.
 fn wait(thread: i32, flags: c_int) -> io::Result<Option<(i32, Event)>> {
-    let (kind, flags) = (if thread == 0 { libc::P_ALL } else { libc::P_PID }, flags | libc::WEXITED | libc::__WALL);
+    let (kind, flags) = (if thread == 0 { libc::P_ALL } else { libc::P_PID }, flags | libc::__WALL);
     // SAFETY: `info` is plain data, which the kernel fills in for a child.
     let (thread, code, status) = unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
@@ -76,12 +76,18 @@ fn wait(thread: i32, flags: c_int) -> io::Result<Option<(i32, Event)>> {
     Ok((thread != 0).then_some((thread, event)))
 }
 
-/// The next event of a tracee. A signal is only looked at: were it taken, our death would lose it.
+/// The next event of a tracee. A signal is only looked at: were it taken, our death would lose it. So is the end of
+/// our own child, whose status is for whoever started it.
 fn next_event(flags: c_int) -> io::Result<Option<(i32, Event)>> {
-    match wait(0, flags | libc::__WNOTHREAD | libc::WNOWAIT)? {
-        Some((thread, Event::Held { .. } | Event::Ended)) => wait(thread, libc::WNOHANG).or(Ok(None)),
+    match wait(0, flags | libc::WEXITED | libc::__WNOTHREAD | libc::WNOWAIT)? {
+        Some((thread, Event::Held { .. })) => wait(thread, libc::WSTOPPED | libc::WNOHANG).or(Ok(None)),
+        Some((thread, Event::Ended)) if !process::is_own_child(thread) => Ok(reap(thread)),
         other => Ok(other),
     }
+}
+
+fn reap(thread: i32) -> Option<(i32, Event)> {
+    wait(thread, libc::WEXITED | libc::WNOHANG).ok().flatten()
 }
 
 /// Holds back the signals that would end or suspend this process, until it is dropped.
@@ -129,7 +135,7 @@ pub fn while_stopped(
                 // `PTRACE_SEIZE` waits for an `exec`, which waits until we have reaped the threads that it killed.
                 Err(RecvTimeoutError::Timeout) => {
                     let others = process.threads().unwrap_or_default().into_iter().skip(1);
-                    others.filter(|&it| process::state(it) == State::Ended).for_each(|it| _ = wait(it, libc::WNOHANG));
+                    others.filter(|&it| process::state(it) == State::Ended).for_each(|it| _ = reap(it));
                 }
             }
         }

@@ -1,1 +1,0 @@
-//! Keeping tracing to a budget.

@@ -1,0 +1,172 @@
+//! What tracing each function costs, against the time for which the threads ran. All times are in ticks.
+//!
+//! A trace does not say when a thread slept, so a long gap between its events counts as a short one. Then neither an idle
+//! thread nor an idle hour pays for a hot loop, and where the thread did run, the mistake is on the safe side.
+
+use crate::{Bounds, Call, Error, Function, Place, Task, TaskId, Trace, Visitor, Walked, What};
+
+const LONGEST_GAP_NS: u64 = 200_000;
+/// Functions that take this long on average are the last to go.
+const LONG_NS: u64 = 10_000;
+/// Stands in for the cost of a call in a trace that does not have it.
+pub const USUAL_CALL_NS: u64 = 30;
+/// The stored cost is that of a hot call. Those that a budget leaves are rarer, and miss caches and branches. In SQLite
+/// and CPython, on a busy machine, they cost three times as much and more.
+pub const ONCE_THINNED: f64 = 4.0;
+/// The least that an untraced program is taken to need, as a share of its traced time. The cost is only an estimate.
+const LEAST_UNTRACED: f64 = 1.0 / 16.0;
+
+/// The ticks that one event adds.
+pub fn event_cost(trace: &Trace) -> f64 {
+    let call = trace.cost().map_or(trace.ticks_in(USUAL_CALL_NS) as f64, |cost| cost.inside + cost.outside);
+    call / 2.0
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Share {
+    pub calls: f64,
+    pub cost: f64,
+    /// Of all its calls, with their callees and without the cost of tracing.
+    length: f64,
+}
+
+impl Share {
+    pub fn average(&self) -> f64 {
+        self.length.max(0.0) / self.calls
+    }
+}
+
+#[derive(Default)]
+pub struct Load {
+    /// By function.
+    pub shares: Vec<Share>,
+    /// Summed over the threads: how long they ran, and how much of that was tracing.
+    running: f64,
+    pub cost: f64,
+}
+
+impl Load {
+    /// Adds the events within `bounds`, each `weight` times.
+    pub fn add(&mut self, trace: &Trace, bounds: &Bounds, weight: f64) -> Result<Walked, Error> {
+        self.shares.resize(trace.function_count(), Share::default());
+        let (event_cost, longest_gap) = (event_cost(trace) * weight, trace.ticks_in(LONGEST_GAP_NS));
+        trace.walk(bounds, &mut Weighing { load: self, clocks: Vec::new(), weight, event_cost, longest_gap })
+    }
+
+    /// How long the threads would have run untraced.
+    pub fn untraced(&self) -> f64 {
+        (self.running - self.cost).max(self.running * LEAST_UNTRACED)
+    }
+
+    /// The functions to drop so that the others cost at most `share` of the untraced time, the most costly first.
+    pub fn excess(&self, trace: &Trace, share: f64) -> Vec<Function> {
+        self.choose(share * self.untraced(), trace.ticks_in(LONG_NS) as f64)
+    }
+
+    /// Keeps the long functions first, and then those with the fewest calls for their length, for as long as any fits.
+    fn choose(&self, mut allowed: f64, long: f64) -> Vec<Function> {
+        let all = (0..).map(Function).zip(&self.shares);
+        let mut called: Vec<_> =
+            all.filter(|(function, it)| it.calls > 0.0 && *function != Function::UNKNOWN).collect();
+        // The bits of floats that are not negative are in their order.
+        called.sort_by_key(|(_, it)| (it.average() < long, (it.cost / (it.average() + it.cost / it.calls)).to_bits()));
+        called.retain(|(_, it)| {
+            let fits = it.cost <= allowed;
+            allowed -= if fits { it.cost } else { 0.0 };
+            !fits
+        });
+        called.sort_by(|(_, one), (_, other)| other.cost.total_cmp(&one.cost));
+        called.into_iter().map(|(function, _)| function).collect()
+    }
+}
+
+/// One thread's time.
+#[derive(Clone, Copy, Default)]
+struct Clock {
+    /// Of its last event. `None` before the first, and after a loss.
+    last: Option<u64>,
+    /// How long it would have run so far, untraced.
+    untraced: f64,
+}
+
+struct Weighing<'a> {
+    load: &'a mut Load,
+    /// By task.
+    clocks: Vec<Clock>,
+    weight: f64,
+    event_cost: f64,
+    longest_gap: u64,
+}
+
+impl Weighing<'_> {
+    /// Accounts for an event of `function`, and returns the thread's untraced time.
+    #[inline(always)]
+    fn pass(&mut self, place: Place, function: Function, calls: f64) -> f64 {
+        let (clock, share) = (&mut self.clocks[place.task.0], &mut self.load.shares[function.0 as usize]);
+        let gap = clock.last.replace(place.ticks).map_or(0, |last| place.ticks.saturating_sub(last));
+        let running = gap.min(self.longest_gap) as f64 * self.weight;
+        clock.untraced += running - self.event_cost;
+        share.calls += calls;
+        share.cost += self.event_cost;
+        self.load.running += running;
+        self.load.cost += self.event_cost;
+        clock.untraced
+    }
+}
+
+impl Visitor for Weighing<'_> {
+    /// The thread's untraced time at the entry, if that was seen.
+    type Data = Option<f64>;
+
+    fn thread(&mut self, id: TaskId, _: &Task) {
+        self.clocks.resize(self.clocks.len().max(id.0 + 1), Clock::default());
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, place: Place, call: &mut Call<Self::Data>, _: Option<&mut Call<Self::Data>>) {
+        call.data = Some(self.pass(place, call.function, self.weight));
+    }
+
+    #[inline(always)]
+    fn exit(&mut self, place: Place, call: &mut Call<Self::Data>, _: Option<&mut Call<Self::Data>>) {
+        if !call.entry_only {
+            self.pass(place, call.function, 0.0);
+        }
+        self.lose_track(place, call, None);
+    }
+
+    #[inline(always)]
+    fn lose_track(&mut self, place: Place, call: &mut Call<Self::Data>, _: Option<&mut Call<Self::Data>>) {
+        // A fiber may have gone on in another thread, whose time is its own.
+        if let Some(start) = call.data.take().filter(|_| !call.resumed) {
+            self.load.shares[call.function.0 as usize].length += self.clocks[place.task.0].untraced - start;
+        }
+    }
+
+    #[inline(always)]
+    fn event(&mut self, place: Place, what: &What, _: Option<&mut Call<Self::Data>>) {
+        match *what {
+            What::Call { function, .. } => _ = self.pass(place, function, self.weight),
+            What::Lost(_) | What::Wait(_) => self.clocks[place.task.0].last = None,
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_functions_stay_first_and_then_as_many_as_fit() {
+        // calls, average length
+        let functions = [(0.0, 0.0), (1000.0, 5.0), (60.0, 100.0), (10.0, 1.0), (30.0, 20.0), (1.0, 1.0)];
+        let shares = functions.map(|(calls, average)| Share { calls, cost: calls, length: calls * average });
+        let load = Load { shares: shares.into(), ..Load::default() };
+        let rows: [(f64, &[u32]); 5] =
+            [(2000.0, &[]), (101.0, &[1]), (71.0, &[1, 4]), (60.0, &[1, 4, 3, 5]), (59.0, &[1, 2])];
+        for (allowed, expected) in rows {
+            assert_eq!(load.choose(allowed, 100.0).iter().map(|it| it.0).collect::<Vec<_>>(), expected, "{allowed}");
+        }
+    }
+}
