@@ -1,6 +1,8 @@
 PREFIX ?= /usr/local
 CARGO ?= cargo
 BIN = $(or $(CARGO_TARGET_DIR),target)/release
+# What checks and tests the viewer's page. Building needs no Node.js.
+PAGE_TOOLS = view/node_modules/.package-lock.json
 
 .PHONY: all demo setup test lint golden bench soak install clean
 
@@ -18,13 +20,17 @@ demo: all
 setup:
 	.ci/install-tools
 
-test:
+$(PAGE_TOOLS): view/package-lock.json
+	npm --prefix view ci --ignore-scripts --no-audit --no-fund
+
+test: $(PAGE_TOOLS)
 	$(CARGO) test --workspace --locked -- --include-ignored
 
-lint:
+lint: $(PAGE_TOOLS)
 	$(CARGO) fmt --check
 	rustfmt --check --edition 2024 launcher/auditor/lib.rs runtime/hooks/lib.rs selftest/workload/main.rs
 	$(CARGO) clippy --all-targets --locked -- -D warnings
+	npm --prefix view run --silent lint
 	shellcheck .ci/run .ci/install-tools
 	$(CC) -Wall -Wextra -Werror -fsyntax-only examples/*.c $(filter-out %/queries.c,$(wildcard bench/programs/*.c))
 
