@@ -324,6 +324,7 @@ impl<'a> State<'a> {
                 gaps.for_each(|gap| gap.ticks = moment.ticks);
             }
             Item::Caller(address) => self.callers.set(self.image, address),
+            Item::Wait(waited) => ready.push_back(Event { ticks, task: self.task, what: What::Wait(waited) }),
             Item::Dropped(dropped) => {
                 lose(self.task, dropped.saturating_sub(self.dropped));
                 self.dropped = self.dropped.max(dropped);

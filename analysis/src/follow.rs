@@ -10,6 +10,7 @@ use crate::decode::{Event, Tasks, What};
 use crate::limits::MAX_BLOCK;
 use crate::mapped::{Mapping, Ring};
 use crate::merge::Merged;
+use crate::recording::Following;
 use crate::show::Printer;
 use crate::stream::{Stream, dropped_word};
 use crate::trace::{self, Part};
@@ -19,7 +20,7 @@ use elftrace_format::ring::{self, Item};
 use elftrace_format::trace::{CHUNK_SIZE, HEADER_SIZE, Header, kind, layout};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::Path;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::{Duration, Instant};
@@ -41,6 +42,8 @@ pub struct Follower {
     shared: Option<Mapping>,
     /// The last chunk that is known, or in a recording the end of that.
     known: u64,
+    /// For a recording in frames.
+    frames: Option<Following>,
     /// By the ID of their rings.
     tails: BTreeMap<u64, Tail>,
     tasks: Tasks,
@@ -72,6 +75,9 @@ struct Tail {
 impl Follower {
     /// Waits a moment for a trace, or an instance, that is not there yet.
     pub fn open(path: &Path, part: &Part, display: Display) -> Result<Self, Error> {
+        if path == Path::new("-") || path.metadata().is_ok_and(|about| about.file_type().is_fifo()) {
+            return Err(Error::Unanswerable("--follow needs a file, and not a pipe".into()));
+        }
         let start = Instant::now();
         loop {
             let result = Self::open_now(path, part, display.clone());
@@ -97,6 +103,7 @@ impl Follower {
         }
         let mut follower = Self {
             known: if trace.header.layout == layout::RECORDING { HEADER_SIZE } else { 0 },
+            frames: Following::new(&trace, path),
             printer: Printer::new(&trace, &display),
             seen_live: trace.live.then(Instant::now),
             trace,
@@ -132,6 +139,9 @@ impl Follower {
         if is_live || self.shared.is_some() && self.seen_live.is_some_and(|seen| seen.elapsed() < TO_END) {
             return Ok(Some(self.pause));
         }
+        if let Some(frames) = &mut self.frames {
+            return Ok(frames.goes_on(&mut self.trace)?.then_some(Duration::ZERO));
+        }
         match self.trace.header.layout == layout::RECORDING && self.known < self.trace.header.end.load(Relaxed) {
             true => Err(Error::Damaged(self.known)),
             false => Ok(None),
@@ -140,6 +150,13 @@ impl Follower {
 
     /// Returns whether there were any new ones.
     fn take_chunks(&mut self) -> Result<bool, Error> {
+        if let Some(frames) = &mut self.frames {
+            return frames.take(&mut self.trace, |ring, words, dropped| {
+                let tail = self.tails.entry(ring).or_default();
+                tail.words.extend(words);
+                (tail.dropped, tail.has_grown) = (Some(dropped), true);
+            });
+        }
         let (trace, known) = (&mut self.trace, self.known);
         trace.header = trace::read_header(&trace.file)?;
         let chunks;

@@ -2,19 +2,21 @@
 
 use crate::Error;
 use elftrace_format::filter::MAX_TEXT;
-use elftrace_format::trace::{Chunk, kind};
+use elftrace_format::trace::kind;
 
 /// A block of events: a page of a ring, or a chunk of words.
 pub const MAX_BLOCK: u64 = 16 << 20;
-/// The chunks of a trace. `record` stops before it has written more.
+/// The body of any other frame, once it is unpacked.
+pub const MAX_BODY: u64 = 1 << 30;
+/// The chunks of a file of rings or a recording of format 1, and the frames of a later one that are not blocks.
 pub const MAX_CHUNKS: u64 = 1 << 26;
 
 pub fn at_most(count: u64, limit: u64, what: &'static str) -> Result<(), Error> {
     if count > limit { Err(Error::TooMany { count, limit, what }) } else { Ok(()) }
 }
 
-pub fn check_size(chunk: &Chunk) -> Result<(), Error> {
-    let (limit, what) = match chunk.kind {
+pub fn check_size(kind: u32, size: u64) -> Result<(), Error> {
+    let (limit, what) = match kind {
         kind::FILTER => (MAX_TEXT as u64, "bytes in its filter"),
         kind::TABLE => (1 << 30, "bytes in a site table"),
         kind::IMAGE | kind::MODULE | kind::ORIGIN | kind::SETTINGS | kind::DEEPEST_STACK => {
@@ -23,5 +25,5 @@ pub fn check_size(chunk: &Chunk) -> Result<(), Error> {
         kind::COUNTERS => (MAX_BLOCK, "bytes in the counts of a thread"),
         _ => return Ok(()),
     };
-    at_most(chunk.size, limit, what)
+    at_most(size, limit, what)
 }

@@ -63,7 +63,7 @@ impl Ring {
         load(&self.header().newest)
     }
 
-    fn pages(&self) -> u64 {
+    pub fn pages(&self) -> u64 {
         load(&self.header().pages).clamp(1, self.capacity)
     }
 
@@ -73,10 +73,26 @@ impl Ring {
         newest.saturating_sub(self.pages()).max(left_out).min(u64::MAX - 1) + 1..=newest
     }
 
+    pub fn page_words(&self) -> usize {
+        self.page_words
+    }
+
+    /// The offset of page `number` in the chunk.
+    pub fn offset_of(&self, number: u64) -> u64 {
+        PAGES_OFFSET + (number - 1) % self.pages() * self.page_words as u64 * 8
+    }
+
+    /// All words of a page of a drained ring that is older than the newest, and has not been handed back.
+    pub fn settled(&self, number: u64) -> &[u64] {
+        let page = &self.mapping.words()[self.offset_of(number) as usize / 8..][..self.page_words];
+        // SAFETY: the layouts are the same, and the writer leaves such a page alone.
+        unsafe { std::slice::from_raw_parts(page.as_ptr().cast(), page.len()) }
+    }
+
     /// Appends to `words` what is committed in page `number`, from the word `from` on and without padding.
     /// Returns where that ended and how many events it was, or `None` if the page has been overwritten.
     pub fn copy(&self, number: u64, from: usize, words: &mut Vec<u64>) -> Option<(usize, u64)> {
-        let start = (PAGES_OFFSET / 8 + (number - 1) % self.pages() * self.page_words as u64) as usize;
+        let start = self.offset_of(number) as usize / 8;
         let (page, before) = (&self.mapping.words()[start..][..self.page_words], words.len());
         if load(&page[0]) != number {
             return None;

@@ -1,6 +1,8 @@
 //! The words of one ring, in order and a block at a time, wherever they are kept.
 
 use crate::mapped::Ring;
+use crate::recording::{Framed, Reader, unpack_block};
+use elftrace_format::recording::Frame;
 use elftrace_format::ring::Tag;
 use std::fs::File;
 use std::io;
@@ -25,8 +27,12 @@ pub enum Blocks {
     Ring(Ring),
     /// The pages of a ring that is still being written, so that every pass sees the same events.
     Copied(Vec<Vec<u64>>),
-    /// Parts of a recording.
+    /// Parts of a recording of format 1.
     Recorded(Vec<Range<u64>>),
+    /// Frames of a later recording.
+    Framed(Framed),
+    /// The same, in memory.
+    Packed(Vec<(Frame, Vec<u8>)>),
 }
 
 impl Stream {
@@ -55,13 +61,14 @@ impl Stream {
         Self { blocks: Blocks::Copied(vec![words]), consumed, is_continued }
     }
 
-    /// Its blocks, less any that are known to have only events from before `_from`.
-    pub fn cursor<'a>(&'a self, file: &'a File, _from: u64) -> Cursor<'a> {
-        Cursor { stream: self, file, index: 0 }
+    /// Its blocks, less any that are known to have only events from before `from`.
+    pub fn cursor<'a>(&'a self, file: &'a File, from: u64) -> Cursor<'a> {
+        let reader = if let Blocks::Framed(framed) = &self.blocks { Some(framed.reader(from)) } else { None };
+        Cursor { stream: self, file, index: 0, reader }
     }
 
     /// Replaces `words` with block `index`, which may be empty. Returns false past the last.
-    pub fn read(&self, file: &File, index: usize, words: &mut Vec<u64>) -> io::Result<bool> {
+    fn read(&self, file: &File, index: usize, words: &mut Vec<u64>) -> io::Result<bool> {
         words.clear();
         match &self.blocks {
             Blocks::Ring(ring) => match ring.held().nth(index) {
@@ -74,6 +81,9 @@ impl Stream {
                 words.resize(((parts[index].end - parts[index].start) / 8) as usize, 0);
                 file.read_exact_at(words.as_mut_bytes(), parts[index].start)?;
             }
+            Blocks::Packed(blocks) if index < blocks.len() => {
+                _ = unpack_block(&blocks[index].0, &blocks[index].1, words)
+            }
             _ => return Ok(false),
         }
         Ok(true)
@@ -84,11 +94,15 @@ pub struct Cursor<'a> {
     stream: &'a Stream,
     file: &'a File,
     index: usize,
+    reader: Option<Reader>,
 }
 
 impl Cursor<'_> {
     /// Replaces `words` with the next block, which may be empty. Returns false past the last.
     pub fn next(&mut self, words: &mut Vec<u64>) -> io::Result<bool> {
+        if let Some(reader) = &mut self.reader {
+            return reader.next(words);
+        }
         self.stream.read(self.file, self.index, words).inspect(|&more| self.index += usize::from(more))
     }
 }

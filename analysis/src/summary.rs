@@ -1,7 +1,8 @@
 //! `info`: what was traced, and what was lost.
 
-use crate::decode::Tasks;
-use crate::walk::{Bounds, Counting, Walked};
+use crate::decode::{Tasks, What};
+use crate::nesting::{Call, Place, Visitor};
+use crate::walk::{Bounds, Walked};
 use crate::{Error, Trace, snapshot};
 use elftrace_format::filter::{Text, Tracer, clock};
 use elftrace_format::trace::stopped;
@@ -21,6 +22,30 @@ pub enum Stop {
     LowSpace = stopped::LOW_SPACE,
     #[error("it could not be written")]
     WriteFailed = stopped::WRITE_FAILED,
+}
+
+/// How often threads waited for `record` to make room in their rings, and for how many ticks in all.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Waits {
+    pub count: u64,
+    pub ticks: u64,
+}
+
+impl Waits {
+    pub(crate) fn add(&mut self, ticks: u64) {
+        (self.count, self.ticks) = (self.count + 1, self.ticks.saturating_add(ticks));
+    }
+}
+
+impl Visitor for Waits {
+    type Data = ();
+
+    #[inline(always)]
+    fn event(&mut self, _: Place, what: &What, _: Option<&mut Call<()>>) {
+        if let What::Wait(ticks) = *what {
+            self.add(ticks);
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -49,6 +74,9 @@ pub struct Summary {
     pub counted_calls: u64,
     /// Calls whose exits are missing because the runtime ran out of thunks.
     pub untimed_calls: u64,
+    /// How often a thread waited for room in its ring, and for how long in all.
+    pub waits: u64,
+    pub waited_ns: u64,
     pub stopped: Option<Stop>,
     /// Some process is still writing.
     pub live: bool,
@@ -95,7 +123,8 @@ impl Trace {
 
 impl Summary {
     pub fn of(trace: &Trace) -> Result<Self, Error> {
-        let Walked { tasks, events, lost, ticks } = trace.walk(&Bounds::ALL, &mut Counting)?;
+        let mut waits = Waits::default();
+        let Walked { tasks, events, lost, ticks } = trace.walk(&Bounds::ALL, &mut waits)?;
         let (first_ticks, last_ticks) = ticks.into_inner();
         let counters = || trace.counters.iter().map(|(counters, _)| counters);
         let recorded = tasks.all[1..].iter().map(|task| (task.pid, task.tid));
@@ -116,6 +145,8 @@ impl Summary {
             duration_ns: trace.duration(last_ticks.saturating_sub(first_ticks)),
             counted_calls: trace.counted_calls(),
             untimed_calls: trace.header.untimed.load(Relaxed),
+            waits: waits.count,
+            waited_ns: trace.duration(waits.ticks),
             stopped: [Stop::SizeLimit, Stop::LowSpace, Stop::WriteFailed]
                 .into_iter()
                 .find(|&stop| stop as u32 == stopped),
@@ -137,6 +168,14 @@ impl fmt::Display for Summary {
         }
         if self.untimed_calls > 0 {
             writeln!(out, "untimed:    {} calls, after the thunks ran out", self.untimed_calls)?;
+        }
+        if self.waits > 0 {
+            writeln!(
+                out,
+                "waits:      {} for room in a ring, {:.6} s in all",
+                self.waits,
+                self.waited_ns as f64 / 1e9
+            )?;
         }
         writeln!(out, "threads:    {}\nprocesses:  {}", self.threads, self.processes)?;
         writeln!(out, "duration:   {}.{:06} s", self.duration_ns / 1_000_000_000, self.duration_ns / 1000 % 1_000_000)?;

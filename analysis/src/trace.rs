@@ -4,6 +4,7 @@ use crate::Error;
 use crate::image::Image;
 use crate::limits::{self, MAX_BLOCK, MAX_CHUNKS};
 use crate::mapped::Ring;
+use crate::recording::{self, Source};
 use crate::snapshot;
 use crate::stream::{Blocks, Stream};
 use crate::symbols::Symbols;
@@ -12,9 +13,11 @@ use elftrace_format::trace::{self, CHUNK_ALIGN, CHUNK_SIZE, Chunk, Counters, HEA
 use rustix::process::{Flock, FlockType, fcntl_getlk};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
-use std::io;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::io::{self, IsTerminal, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, FileTypeExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -47,8 +50,10 @@ pub struct Trace {
     pub(crate) origins: Vec<Vec<u8>>,
     /// Some process is still writing.
     pub(crate) live: bool,
-    /// Where a recording stops making sense. What comes before is read.
+    /// Where a recording of format 1 stops making sense. What comes before is read.
     pub damaged_at: Option<u64>,
+    /// That of a later recording.
+    pub(crate) source: Option<Arc<Source>>,
 }
 
 impl Trace {
@@ -56,8 +61,12 @@ impl Trace {
         Self::open_part(path, &Part::default())
     }
 
+    /// `path` may be a pipe, or `-` for the standard input.
     pub fn open_part(path: &Path, part: &Part) -> Result<Self, Error> {
-        let mut trace = Self::unread(open_file(path, false)?, part)?;
+        let mut trace = Self::unread(open_seekable(path)?, part)?;
+        if let Some(source) = trace.source.clone() {
+            return recording::open(&mut trace, &source, part).map(|()| trace);
+        }
         // Before the other chunks, so that those name all that it holds.
         let snapshot = part.snapshot.then(|| snapshot::read(&trace.file, trace.instance, trace.live)).transpose()?;
         trace.header = read_header(&trace.file)?;
@@ -86,6 +95,7 @@ impl Trace {
     /// A trace of which only the header is known.
     pub(crate) fn unread(file: File, part: &Part) -> Result<Self, Error> {
         let (header, live) = (read_header(&file)?, is_live(&file));
+        let source = (header.layout == layout::FRAMES).then(|| Source::new(&file, live)).transpose()?;
         let (symbols, table_chunks, streams, counters, filter, instances, deepest_stacks) = Default::default();
         Ok(Self {
             file,
@@ -102,7 +112,37 @@ impl Trace {
             origins: Vec::new(),
             live,
             damaged_at: None,
+            source,
         })
+    }
+
+    /// All but the events of a file of rings.
+    pub(crate) fn without_events(file: File) -> Result<Self, Error> {
+        let mut trace = Self::unread(file, &Part::default())?;
+        let chunks = all_chunks(&trace.file, &trace.header)?.0;
+        for (offset, chunk) in trace.describe(chunks)?.iter().filter(|(_, chunk)| chunk.kind == kind::COUNTERS) {
+            trace.add(*offset, chunk)?;
+        }
+        Ok(trace)
+    }
+
+    /// The first place where a recording was found to be cut off or damaged. Reading its events may find one.
+    pub fn damaged_at(&self) -> Option<u64> {
+        self.source.as_ref().map_or(self.damaged_at, |source| source.damaged_at())
+    }
+
+    /// Has `watcher` told how far each pass over a recording has come, from 0 to 1, and `None` at the end of the pass.
+    pub fn watch(&self, watcher: impl Fn(Option<f64>) + Send + Sync + 'static) {
+        self.source.iter().zip([watcher]).for_each(|(source, watcher)| source.watch(Box::new(watcher)));
+    }
+
+    /// The bytes of the site table with this ID, which some module has.
+    pub(crate) fn table_bytes(&self, id: u64) -> Result<Vec<u8>, Error> {
+        let (offset, chunk) = self.table_chunks[&id];
+        match &self.source {
+            Some(source) => Ok(source.read(offset)?.ok_or(Error::Damaged(offset))?.1),
+            None => Ok(read_body(&self.file, offset, &chunk)?),
+        }
     }
 
     /// Takes in those of some new chunks that describe the events. Returns those that hold the instance's events.
@@ -115,6 +155,15 @@ impl Trace {
                 changed.insert(read_value::<trace::Module>(&self.file, offset + CHUNK_SIZE)?.image);
             }
         }
+        self.index_images(changed);
+        chunks.retain(|(_, chunk)| has_events(chunk) && chunk.instance == self.instance);
+        // The order of the rings settles ties in time, here as in a dump.
+        chunks.sort_by_key(|(_, chunk)| chunk.id);
+        Ok(chunks)
+    }
+
+    /// For images that have new modules.
+    pub(crate) fn index_images(&mut self, changed: BTreeSet<u64>) {
         for id in changed {
             self.symbols.images.entry(id).and_modify(|image| {
                 let modules = std::mem::take(&mut image.modules);
@@ -123,10 +172,6 @@ impl Trace {
                 image.index();
             });
         }
-        chunks.retain(|(_, chunk)| has_events(chunk) && chunk.instance == self.instance);
-        // The order of the rings settles ties in time, here as in a dump.
-        chunks.sort_by_key(|(_, chunk)| chunk.id);
-        Ok(chunks)
     }
 
     pub(crate) fn check_instance(&self, part: &Part) -> Result<(), Error> {
@@ -138,34 +183,43 @@ impl Trace {
 
     /// `None` if the chunk makes no sense.
     fn add(&mut self, offset: u64, chunk: &Chunk) -> Result<Option<()>, Error> {
-        limits::check_size(chunk)?;
-        let body = || read_body(&self.file, offset, chunk);
+        limits::check_size(chunk.kind, chunk.size)?;
+        match chunk.kind {
+            kind::RING if offset == chunk.id => {
+                Ok(Ring::map(&self.file, chunk, false)?.map(|ring| self.streams.push(Stream::of(ring, self.live))))
+            }
+            kind if describes(kind) || changes(kind) => {
+                self.add_body(offset, chunk, read_body(&self.file, offset, chunk)?)
+            }
+            _ => Ok(Some(())),
+        }
+    }
+
+    /// The same, for a chunk that has been read.
+    pub(crate) fn add_body(&mut self, offset: u64, chunk: &Chunk, body: Vec<u8>) -> Result<Option<()>, Error> {
         Ok(match chunk.kind {
             kind::FILTER => {
-                self.filter = body()?;
+                self.filter = body;
                 Some(())
             }
             kind::TABLE => {
                 self.table_chunks.insert(chunk.id, (offset, *chunk));
-                self.symbols.add_table(chunk.id, &body()?)?
+                self.symbols.add_table(chunk.id, &body)?
             }
-            kind::SETTINGS => Settings::read_from_prefix(&body()?)
+            kind::SETTINGS => Settings::read_from_prefix(&body)
                 .ok()
                 .map(|(settings, _)| _ = self.instances.insert(chunk.instance, settings)),
             kind::DEEPEST_STACK => {
-                self.deepest_stacks.push(body()?);
+                self.deepest_stacks.push(body);
                 Some(())
             }
             kind::ORIGIN => {
-                self.origins.push(body()?);
+                self.origins.push(body);
                 Some(())
             }
-            kind::IMAGE => self.symbols.add_image(chunk.id, &body()?),
-            kind::MODULE => self.symbols.add_module(&body()?),
-            kind::RING if offset == chunk.id => {
-                Ring::map(&self.file, chunk, false)?.map(|ring| self.streams.push(Stream::of(ring, self.live)))
-            }
-            kind::COUNTERS => Counters::read_from_prefix(&body()?).ok().map(|(counters, counts)| {
+            kind::IMAGE => self.symbols.add_image(chunk.id, &body),
+            kind::MODULE => self.symbols.add_module(&body),
+            kind::COUNTERS => Counters::read_from_prefix(&body).ok().map(|(counters, counts)| {
                 self.counters
                     .push((counters, counts.as_chunks().0.iter().map(|count| u64::from_ne_bytes(*count)).collect()));
             }),
@@ -209,6 +263,37 @@ impl Trace {
     }
 }
 
+/// Whether chunks of this kind describe the events, and stay as they are.
+pub(crate) fn describes(kind: u32) -> bool {
+    matches!(kind, kind::FILTER | kind::TABLE | kind::IMAGE | kind::MODULE | kind::SETTINGS | kind::ORIGIN)
+}
+
+/// Whether chunks of this kind change in place.
+pub(crate) fn changes(kind: u32) -> bool {
+    matches!(kind, kind::COUNTERS | kind::DEEPEST_STACK)
+}
+
+/// Views make several passes, so what comes from a pipe goes to a file with no name.
+fn open_seekable(path: &Path) -> Result<File, Error> {
+    let mut file = match path == Path::new("-") {
+        true => File::from(io::stdin().as_fd().try_clone_to_owned()?),
+        false => open_file(path, false)?,
+    };
+    let kind = file.metadata()?.file_type();
+    if file.is_terminal() || !kind.is_fifo() && !kind.is_socket() {
+        return Ok(file);
+    }
+    rustix::io::ioctl_fionbio(&file, false).map_err(io::Error::from)?;
+    let (mut copy, mut start) = (tempfile::tempfile()?, Vec::new());
+    (&file).take(trace::MAGIC.len() as u64).read_to_end(&mut start)?;
+    if start != trace::MAGIC {
+        return Err(Error::NotATrace);
+    }
+    copy.write_all(&start)?;
+    io::copy(&mut file, &mut copy)?;
+    Ok(copy)
+}
+
 pub(crate) fn open_file(path: &Path, writable: bool) -> io::Result<File> {
     // Opening a FIFO must not wait for a writer.
     File::options().read(true).write(writable).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path)
@@ -239,14 +324,23 @@ pub(crate) fn has_magic(file: &File) -> io::Result<bool> {
     }
 }
 
+/// Of a recording in frames, it gives only the layout.
 pub(crate) fn read_header(file: &File) -> Result<Header, Error> {
+    match read_start(file) {
+        Err(Error::NotATrace | Error::Damaged(_)) if recording::has_frames(file) => Ok(Header::new(layout::FRAMES)),
+        result => result,
+    }
+}
+
+fn read_start(file: &File) -> Result<Header, Error> {
     if !has_magic(file)? {
         return Err(Error::NotATrace);
     }
     let header: Header = read_value(file, 0).or(Err(Error::Damaged(file.metadata()?.len())))?;
     match (header.byte_order, header.version, header.layout) {
         (order, ..) if order == trace::BYTE_ORDER.swap_bytes() => Err(Error::OtherByteOrder),
-        (trace::BYTE_ORDER, version, _) if version > trace::VERSION => Err(Error::NewerFormat(version)),
+        (trace::BYTE_ORDER, version, _) if version > recording::VERSION => Err(Error::NewerFormat(version)),
+        (trace::BYTE_ORDER, recording::VERSION, layout::FRAMES) => Ok(Header::new(layout::FRAMES)),
         (trace::BYTE_ORDER, trace::VERSION, layout::RINGS | layout::DRAINED_RINGS | layout::RECORDING) => Ok(header),
         _ => Err(Error::Damaged(trace::MAGIC.len() as u64)),
     }

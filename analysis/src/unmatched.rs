@@ -1,6 +1,5 @@
 //! The filter's patterns that matched nothing in any module. A program cannot tell, as its libraries may load later.
 
-use crate::trace::read_body;
 use crate::{Error, Trace};
 use elftrace_format::filter::{self, Filter, Nearest, Text, glob};
 use elftrace_format::sites::{self, Record};
@@ -13,8 +12,7 @@ impl Trace {
         let modules: BTreeSet<_> = modules.map(|module| (module.name(), module.stored.table)).collect();
         let mut tables = Vec::new();
         for (name, id) in modules {
-            let (offset, chunk) = self.table_chunks[&id];
-            tables.push((name, read_body(&self.file, offset, &chunk)?));
+            tables.push((name, self.table_bytes(id)?));
         }
         let mut patterns = Vec::new();
         for (name, table) in &tables {

@@ -9,6 +9,7 @@ mod export;
 mod failure;
 mod install;
 mod overhead;
+mod progress;
 mod record;
 mod report;
 mod selftest;
@@ -37,6 +38,9 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<ExitCode, Failure> {
+    if matches!(command, Command::Show(_) | Command::Export(_)) {
+        progress::yield_to_output();
+    }
     match command {
         Command::Sites { file, scope, json } => print(&elf::sites(&file, &scope)?, json)?,
         Command::Rewrite { file, scope, output } => elf::rewrite(&file, &scope, output.as_ref().unwrap_or(&file))?,
@@ -58,10 +62,15 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
 fn read<T>(given: &TracePath, view: impl FnOnce(&Trace) -> Result<T, Error>) -> Result<T, Failure> {
     let (path, part) = (&given.path, Part { instance: given.instance.clone(), snapshot: given.snapshot });
     let trace = Trace::open_part(path, &part).about(path)?;
-    if let Some(offset) = trace.damaged_at {
-        say(format_args!("{}: warning: {}; reading what comes before", path.display(), Error::Damaged(offset)));
-    }
-    match view(&trace) {
+    let warn = |&offset: &u64| {
+        say(format_args!("{}: warning: {}; reading the parts that are intact", path.display(), Error::Damaged(offset)));
+    };
+    let known = trace.damaged_at().inspect(warn);
+    progress::of_reading(&trace);
+    let result = view(&trace);
+    // Damage among the events is found only when they are read.
+    trace.damaged_at().filter(|_| known.is_none()).inspect(warn);
+    match result {
         Err(Error::Output(error)) => Err(Failure::Output(error)),
         result => result.about(path),
     }

@@ -3,13 +3,15 @@
 use crate::args::{Scope, parse_size};
 use crate::ctl::lines::{self, Start};
 use crate::failure::{About, Failure, cause, say};
+use crate::progress::Counts;
 use crate::{child, ctl, elf};
 use clap::Args;
-use elftrace_analysis::{Recorded, Recorder, Stop, Trace};
+use elftrace_analysis::{Keeping, Recorded, Recorder, Stop, Trace};
 use elftrace_control::{Attachment, Controller, Process};
 use elftrace_format::trace::{DEFAULT_PATH, FILTER_VARIABLE, OUT_VARIABLE};
 use elftrace_launcher::{Launch, Options};
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -19,7 +21,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 #[derive(Args)]
 pub struct Record {
-    /// Where the trace goes
+    /// Where the trace goes; - for the standard output, and the program's then goes to standard error
     #[arg(short, long, value_name = "TRACE", default_value = DEFAULT_PATH)]
     pub output: PathBuf,
     /// What to trace [default: every site]
@@ -31,6 +33,15 @@ pub struct Record {
     /// Stop recording at this size; the program runs on
     #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = parse_size)]
     pub size_limit: u64,
+    /// Keep only the newest events, in a file of at most this size
+    #[arg(long, value_name = "SIZE", conflicts_with = "size_limit", value_parser = parse_size)]
+    pub max_size: Option<u64>,
+    /// Never make a thread wait for room in its ring; drop its events, and count them
+    #[arg(long)]
+    pub lossy: bool,
+    /// Write the rings' pages as they are; to a pipe, with no copy
+    #[arg(long)]
+    pub no_compress: bool,
     /// Also trace the shared libraries whose names match
     #[arg(long = "lib", value_name = "GLOB", value_parser = parse_glob)]
     pub libraries: Vec<String>,
@@ -53,6 +64,30 @@ pub struct Record {
     pub command: Vec<OsString>,
 }
 
+impl Record {
+    /// `None` for the standard output.
+    fn path(&self) -> Option<&Path> {
+        Some(self.output.as_path()).filter(|&path| path != Path::new("-"))
+    }
+
+    /// What messages call the recording.
+    fn name(&self) -> &Path {
+        self.path().unwrap_or(Path::new("standard output"))
+    }
+
+    fn start(&self, filter: &[u8]) -> Result<Recorder, Failure> {
+        let keeping = Keeping {
+            size_limit: if self.max_size.is_some() { u64::MAX } else { self.size_limit },
+            max_size: self.max_size,
+            lossy: self.lossy,
+            compresses: !self.no_compress,
+        };
+        let mut recorder = Recorder::create(self.path(), filter, &keeping).about(self.name())?;
+        recorder.module_path = elftrace_launcher::original_path;
+        Ok(recorder)
+    }
+}
+
 fn parse_glob(text: &str) -> Result<String, &'static str> {
     if text.is_empty() || text.contains('\n') { Err("give one line, such as 'libz.so*'") } else { Ok(text.into()) }
 }
@@ -64,6 +99,12 @@ fn parse_duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
+    if arguments.path().is_none() && io::stdout().is_terminal() {
+        return Err("is a terminal; send the recording to a pipe, or name a file with -o").about(arguments.name());
+    }
+    if arguments.path().is_none() && arguments.max_size.is_some() {
+        return Err("cannot take back old events; with --max-size, name a file with -o").about(arguments.name());
+    }
     let filter = lines::gather(arguments.filter_file.as_deref(), &arguments.lines, "-F ", Start::Afresh)?;
     match arguments.pid {
         Some(pid) => attach(arguments, pid, &filter).map(|()| ExitCode::SUCCESS),
@@ -72,15 +113,14 @@ pub fn record(arguments: &Record) -> Result<ExitCode, Failure> {
 }
 
 fn attach(arguments: &Record, pid: i32, filter: &[u8]) -> Result<(), Failure> {
-    let (output, name) = (&arguments.output, &ctl::name(pid));
+    let (output, name) = (arguments.name(), &ctl::name(pid));
     let mut controller = Process::find(pid).and_then(Controller::new).about(name)?;
     // Making the recording would replace a trace that the process is writing.
     if let Some(trace) = controller.describe().about(name)?.live_trace() {
         return Err(elftrace_control::Error::AlreadyTracing(trace.into())).about(name);
     }
     child::catch_requests_to_end();
-    let mut recorder = Recorder::create(output, filter, arguments.size_limit).about(output)?;
-    recorder.module_path = elftrace_launcher::original_path;
+    let mut recorder = arguments.start(filter)?;
     let (attachment, outcome) =
         match Attachment::new(&mut controller, &recorder.address(), |role| ctl::helper(pid, role)) {
             Ok(attached) => attached,
@@ -93,8 +133,10 @@ fn attach(arguments: &Record, pid: i32, filter: &[u8]) -> Result<(), Failure> {
     let (start, mut stopped) = (Instant::now(), None);
     let is_over = || child::is_asked_to_end() || arguments.duration.is_some_and(|time| start.elapsed() >= time);
     let (mut looked, mut tuner) = (start, arguments.overhead.start(&recorder.address(), pid)?);
+    let mut counts = Counts::new(false);
     while stopped.is_none() && !is_over() {
         stopped = recorder.step().about(output)?;
+        counts.show(|| recorder.so_far());
         tuner.step();
         if looked.elapsed() >= LOOK_EVERY {
             looked = Instant::now();
@@ -103,17 +145,19 @@ fn attach(arguments: &Record, pid: i32, filter: &[u8]) -> Result<(), Failure> {
             }
         }
     }
+    drop(counts);
     tuner.stop();
     let ending = std::thread::spawn(|| attachment.end());
     while !ending.is_finished() {
         recorder.step().about(output)?;
     }
+    let trace = recorder.outline().ok();
     let recorded = recorder.finish().about(output)?;
     recorded.stopped.inspect(|&stop| announce(output, stop));
     let ended = ending.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     ended.iter().for_each(|warnings| ctl::warn(name, warnings));
     tuner.finish(&recorded);
-    say(closing_line(output, Trace::open(output).ok().as_ref(), &recorded));
+    sum_up(output, trace.as_ref(), &recorded);
     ended.map(drop).about(name)
 }
 
@@ -123,20 +167,22 @@ fn announce(output: &Path, stop: Stop) {
 }
 
 fn launch(arguments: &Record, filter: &[u8]) -> Result<ExitCode, Failure> {
-    let (output, name) = (&arguments.output, Path::new(&arguments.command[0]));
+    let (output, name) = (arguments.name(), Path::new(&arguments.command[0]));
     let debug_file = arguments.scope.debug_file.as_deref();
     debug_file.map(elf::regular_file).transpose()?;
     let options =
         Options { all: arguments.scope.all, as_is: arguments.as_is, debug_file, libraries: &arguments.libraries };
     let (launch, mut command) = Launch::prepare(name.as_os_str(), options, |notice| say(cause(&notice))).about(name)?;
-    let mut recorder = Recorder::create(output, filter, arguments.size_limit).about(output)?;
-    recorder.module_path = elftrace_launcher::original_path;
+    let mut recorder = arguments.start(filter)?;
     // A pattern may be meant for a library that loads later.
     let checks_patterns = !arguments.libraries.is_empty();
     if checks_patterns {
         recorder.silence_unmatched();
     }
     command.args(&arguments.command[1..]).env(FILTER_VARIABLE, recorder.address()).env_remove(OUT_VARIABLE);
+    if arguments.path().is_none() {
+        command.stdout(io::stderr());
+    }
     let mut child = match child::spawn(command) {
         Ok(child) => child,
         Err(error) => {
@@ -149,28 +195,30 @@ fn launch(arguments: &Record, filter: &[u8]) -> Result<ExitCode, Failure> {
     let mut announce = |stopped: Option<Stop>| {
         stopped.filter(|_| !std::mem::replace(&mut announced, true)).inspect(|&stop| announce(output, stop));
     };
+    let mut counts = Counts::new(true);
     let status = loop {
         announce(recorder.step().about(output)?);
+        counts.show(|| recorder.so_far());
         tuner.step();
         if let Some(status) = child::poll(&mut child).about(name)? {
             break status;
         }
     };
+    drop(counts);
     tuner.stop();
+    let trace = recorder.outline().ok();
     let recorded = recorder.finish().about(output)?;
     announce(recorded.stopped);
     launch.finish();
-    // The program may have removed the file.
-    let trace = Trace::open(output).ok();
     if let Some(trace) = trace.as_ref().filter(|_| checks_patterns) {
         trace.unmatched_patterns().iter().flatten().for_each(|warning| say(format_args!("filter: {warning}")));
     }
     tuner.finish(&recorded);
-    say(closing_line(output, trace.as_ref(), &recorded));
+    sum_up(output, trace.as_ref(), &recorded);
     Ok(child::end_like(status))
 }
 
-fn closing_line(output: &Path, trace: Option<&Trace>, recorded: &Recorded) -> String {
+fn sum_up(output: &Path, trace: Option<&Trace>, recorded: &Recorded) {
     let modules = trace.into_iter().flat_map(Trace::modules);
     let (traced, sites) =
         modules.fold((0, 0), |(traced, sites), module| (traced + module.traced, sites + module.sites));
@@ -178,7 +226,14 @@ fn closing_line(output: &Path, trace: Option<&Trace>, recorded: &Recorded) -> St
         0 => format!("{} events", recorded.events),
         calls => format!("{calls} calls counted"),
     };
-    format!("{traced} of {sites} functions traced, {amount}, {} lost; wrote {}", recorded.lost, output.display())
+    let waits = match recorded.waits {
+        0 => String::new(),
+        1 => format!("1 wait for room ({:.3} s), ", recorded.waited.as_secs_f64()),
+        count => format!("{count} waits for room ({:.3} s), ", recorded.waited.as_secs_f64()),
+    };
+    let kept = if recorded.is_shortened { "kept the newest; " } else { "" };
+    let (lost, output) = (recorded.lost, output.display());
+    say(format_args!("{traced} of {sites} functions traced, {waits}{amount}, {lost} lost; {kept}wrote {output}"));
 }
 
 #[cfg(test)]

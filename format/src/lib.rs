@@ -1,6 +1,6 @@
 //! What the other crates agree on: the [site table](sites), the [runtime's descriptor](descriptor), the
-//! [trace file](trace), the [words in a ring](ring), the [filter grammar](filter) and the [control](control) of a
-//! running program.
+//! [trace file](trace), the [words in a ring](ring), a [recording], the [filter grammar](filter) and the
+//! [control](control) of a running program.
 //!
 //! The runtime uses all of it, so nothing here needs `std` or a heap. Every layout is in the byte order of the traced
 //! program, and is a released format: fields and tags are added, never changed.
@@ -11,6 +11,7 @@ pub mod control;
 pub mod descriptor;
 pub mod filter;
 pub mod origin;
+pub mod recording;
 pub mod ring;
 pub mod room;
 pub mod sites;

@@ -109,6 +109,7 @@ pub enum Tag {
     Rebase = 1,
     Caller = 2,
     Dropped = 3,
+    Wait = 4,
     Thread = 16,
     Sync = 17,
     Open = 18,
@@ -197,6 +198,8 @@ pub enum Item<'a> {
     Caller(u64),
     /// [`RingHeader::dropped`] at this point.
     Dropped(u64),
+    /// The thread has just waited this many ticks for room in its ring.
+    Wait(u64),
     Thread(Thread),
     /// The high half of the clock and the stack base, for the events that follow.
     Sync(Moment),
@@ -229,6 +232,7 @@ impl<'a> Item<'a> {
             _ if tag == Tag::Rebase as u64 => Self::Rebase((payload << 16) as i64 >> 13),
             _ if tag == Tag::Caller as u64 => Self::Caller(payload),
             _ if tag == Tag::Dropped as u64 => Self::Dropped(payload),
+            _ if tag == Tag::Wait as u64 => Self::Wait(payload),
             _ if tag == Tag::Thread as u64 => Self::Thread(Thread::read_from_prefix(body).ok()?.0),
             _ if tag == Tag::Sync as u64 => Self::Sync(Moment::read_from_prefix(body).ok()?.0),
             _ if tag == Tag::Open as u64 => Self::Open(<[OpenCall]>::ref_from_bytes(body).ok()?),

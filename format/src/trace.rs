@@ -2,7 +2,7 @@
 //!
 //! Traced processes share a file of rings. Each takes room by adding to [`Header::end`], fills it, and only then
 //! links the chunk in, so a writer that dies leaves a gap and nothing half made. `record` drains such a file into a
-//! recording, whose chunks follow each other, so that one cut short still reads up to the cut.
+//! [recording](crate::recording). In one of format 1, the same chunks follow each other.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicU64};
@@ -32,7 +32,10 @@ pub mod layout {
     pub const RINGS: u32 = 1;
     /// Rings whose writers wait for `record` when they are full.
     pub const DRAINED_RINGS: u32 = 2;
+    /// A recording of format 1.
     pub const RECORDING: u32 = 3;
+    /// A [recording](crate::recording) of format 2.
+    pub const FRAMES: u32 = 4;
 }
 
 #[derive(Debug, FromBytes, IntoBytes, KnownLayout)]
@@ -94,6 +97,8 @@ pub struct Header {
     /// In any layout: 256 times the ticks that tracing adds to a call, between its two events and outside them.
     /// Zeros if that was not measured.
     pub call_cost: [AtomicU32; 2],
+    /// In drained rings, if not zero: a writer whose ring is full drops its events, and does not wait.
+    pub lossy: u64,
 }
 
 /// The most instances of one trace that have a snapshot.

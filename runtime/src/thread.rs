@@ -320,7 +320,8 @@ impl Thread {
     #[cold]
     fn write(&self, instance: &Instance, entry: Entry, stack: usize) -> bool {
         let drained = self.ring().drained.load(Relaxed).wrapping_add(1);
-        let is_full = self.full_at.load(Relaxed) == drained && !instance.settings().has(Setting::Overwrite);
+        let is_full = self.full_at.load(Relaxed) == drained
+            && (!instance.settings().has(Setting::Overwrite) || session().store().is_drained());
         let Some(table) = instance.rings.table().filter(|_| !is_full) else { return false };
         let Some(_working) = Working::new(table) else { return false };
         // The trace may have ended since this thread was looked up.

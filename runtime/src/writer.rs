@@ -53,6 +53,8 @@ pub struct Writer {
     anonymous: bool,
     knows_callers: bool,
     naming_events: u8,
+    /// The word that tells of a wait for room, until it is written.
+    wait: u64,
     signal_stack: SignalStack,
 }
 
@@ -140,6 +142,9 @@ impl Writer {
 
         let now = Moment { ticks: known_time.unwrap_or_else(read_clock), stack };
         self.introduce(now, turns);
+        if known_time.is_none() {
+            self.note_wait();
+        }
         match entry {
             Entry::Typed(tag, _) => {
                 self.push_record(tag, &[now.as_bytes(), text]);
@@ -155,6 +160,8 @@ impl Writer {
                 self.catch_up(graph);
             }
         }
+        // An event whose time was known came before the wait.
+        self.note_wait();
         // The callers that `fast` knows may be those of an earlier page, also from before a change of tracer.
         self.knows_callers |= tracer == Tracer::Function;
         if self.knows_callers {
@@ -217,6 +224,12 @@ impl Writer {
         }
     }
 
+    fn note_wait(&mut self) {
+        if let word @ 1.. = core::mem::take(&mut self.wait) {
+            self.push(word);
+        }
+    }
+
     fn push(&mut self, word: u64) {
         self.commit(self.used, word);
         self.used += 1;
@@ -251,6 +264,12 @@ impl Writer {
         Some(())
     }
 
+    /// Zero if the clock is a counter.
+    fn time() -> u64 {
+        let clock = &session().trace().clock;
+        if clock.has_time() { clock.ticks() } else { 0 }
+    }
+
     /// Returns once the place of page `number` may be written.
     fn make_room(&mut self, instance: &Instance, number: u64) -> Option<()> {
         let (store, header) = (session().store(), self.header());
@@ -275,13 +294,19 @@ impl Writer {
             store.header.doorbell.fetch_add(1, Release);
             sys::wake(&store.header.doorbell);
         }
+        let mut since = None;
         while is_full() {
             if store.recorder_is_gone() || pages == 1 {
                 session().instances().filter(|_| pages > 1).for_each(|(_, instance)| instance.switch.set(false));
                 return None;
             }
+            if store.header.lossy != 0 {
+                return None;
+            }
+            since = since.or_else(|| Some(Self::time()));
             sys::sleep(100);
         }
+        self.wait = since.map_or(0, |since| Tag::Wait.word(Self::time().saturating_sub(since)));
         Some(())
     }
 }

@@ -65,7 +65,9 @@ fn past_a_limit_a_trace_is_refused_unread() {
 #[test]
 fn a_cut_recording_reads_up_to_the_cut() {
     let sample = crate::Sample::build("load.c");
-    sample.ok("elftrace record ./traced tick=200000 && truncate -s 2000000 elftrace.data");
+    sample.ok(
+        "elftrace record --no-compress -F buffer_size_kb=256 ./traced tick=200000 && truncate -s 2000000 elftrace.data",
+    );
     let outcome = sample.run("elftrace info");
     assert!(outcome.stderr.starts_with("elftrace: elftrace.data: warning: the trace is cut off"), "{outcome:?}");
     let [events] = sample.info(["events"]);

@@ -114,7 +114,7 @@ fn a_writer_that_is_killed_leaves_every_committed_event() {
         let case =
             format!("round {round}: {kept} kept, {lost} lost, totals {totals:?}, steps {:?}", [0, 1, 2, 3].map(word));
         let tail = &events[events.len().saturating_sub(20)..];
-        assert_eq!((events.len() as u64, trace.damaged_at), (kept, None), "{case}: {tail:?}");
+        assert_eq!((events.len() as u64, trace.damaged_at()), (kept, None), "{case}: {tail:?}");
         assert!(events.iter().all(|event| event.starts_with("main") || event.starts_with("guest")), "{case}");
         assert!(
             totals[0].iter().any(|own| totals[1].iter().any(|other| own + other == kept + lost)),

@@ -1,19 +1,24 @@
-//! Every view of the checked-in traces of format 1, to the space. `INSTA_UPDATE=always cargo test` updates the text.
+//! Every view of the checked-in traces of each format, to the space. `INSTA_UPDATE=always cargo test` updates the text.
 
 use elftrace_tests::{Scratch, root};
 
-pub const TRACES: [&str; 6] = [
+pub const TRACES: [&str; 10] = [
     "function_graph.rings",
     "function_graph.recording",
     "function.rings",
     "function.recording",
     "profile.rings",
     "profile.recording",
+    "function_graph.frames",
+    "function.frames",
+    "profile.frames",
+    "pages.frames",
 ];
 
 /// Puts a checked-in trace at `elftrace.data`.
 pub fn unpack(scratch: &Scratch, name: &str) {
-    scratch.ok(&format!("gzip -dc $ROOT/testdata/tracing/v1/{name}.gz > elftrace.data"));
+    let version = if name.ends_with(".frames") { 2 } else { 1 };
+    scratch.ok(&format!("gzip -dc $ROOT/testdata/tracing/v{version}/{name}.gz > elftrace.data"));
 }
 
 #[test]
@@ -22,7 +27,10 @@ fn views_match() {
     for name in TRACES {
         unpack(&scratch, name);
         let mut text = String::new();
-        for view in ["show", "show --last 3", "report", "report --json", "info", "info --json"] {
+        let views = ["show", "show --last 3", "report", "report --json", "info", "info --json"];
+        // That one is long.
+        let views = views.into_iter().skip((name == "pages.frames").into());
+        for view in views.chain((name == "function_graph.frames").then_some("show --snapshot")) {
             text += &format!("$ elftrace {view}\n{}\n", scratch.ok(&format!("elftrace {view} 2>&1")));
         }
         let folder = root().join("testdata/tracing/golden");

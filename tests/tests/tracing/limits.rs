@@ -74,7 +74,7 @@ fn a_limit_on_file_size_raises_no_signal() {
 #[test]
 fn record_stops_at_its_size_limit() {
     let sample = Sample::build("load.c");
-    let outcome = sample.run(&format!("elftrace record --size-limit 1M -F tick ./traced {LOAD}"));
+    let outcome = sample.run(&format!("elftrace record --no-compress --size-limit 1M -F tick ./traced {LOAD}"));
     assert_ran_and_said(&outcome, "elftrace: elftrace.data: recording stopped, as it reached its size limit");
     assert!((1 << 19..=1 << 20).contains(&sample.number("stat -c %s elftrace.data")));
     assert_losses_add_up(&sample, "size limit");
@@ -95,7 +95,8 @@ fn the_smallest_size_limit_still_records() {
 #[test]
 fn record_stops_before_the_disk_is_full() {
     let sample = Sample::build("load.c");
-    let outcome = on_disk(&sample, "size=4m", &format!("elftrace record -f filter -o disk/trace ./traced {LOAD}"));
+    let outcome =
+        on_disk(&sample, "size=4m", &format!("elftrace record --no-compress -f filter -o disk/trace ./traced {LOAD}"));
     assert_ran_and_said(&outcome, "elftrace: disk/trace: recording stopped, as the disk was nearly full");
     assert!(sample.number("cat free") >= 40);
     assert_losses_add_up(&sample, "low space");
