@@ -66,6 +66,10 @@ fn read<T>(given: &TracePath, view: impl FnOnce(&Trace) -> Result<T, Error>) -> 
         say(format_args!("{}: warning: {}; reading the parts that are intact", path.display(), Error::Damaged(offset)));
     };
     let known = trace.damaged_at().inspect(warn);
+    if let count @ 1.. = trace.turned_off() {
+        let lack = "lacks the later calls of the functions that --overhead turned off";
+        say(format_args!("{}: warning: {lack}; elftrace info lists them, {count} in all", path.display()));
+    }
     progress::of_reading(&trace);
     let result = view(&trace);
     // Damage among the events is found only when they are read.

@@ -136,11 +136,12 @@ impl Own {
         let rules = unsafe { &*trace.rules.get() };
         let (functions, name) = (Functions(launch.table), module::name(mappings.path_at(launch.elf_header)));
         let (text, mut index, mut result) = (&rules.text[self.followed..], 0, Ok(()));
+        let by_name = functions.index(self.sites.all.len(), text.len())?;
         self.followed = rules.text.len();
-        filter::select(
+        filter::select_among(
             (&mut self.filter, text),
             name,
-            functions.records(),
+            |name| by_name.candidates(name),
             &mut |index, slot, change| result = result.and(self.sites.change(index, slot, change)),
             &mut |line, pattern, matched| {
                 if !session.matched.add(index, matched) && warns {

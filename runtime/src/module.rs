@@ -3,7 +3,7 @@
 use crate::array::Array;
 use crate::loaded::Loaded;
 use crate::message::say;
-use crate::sys::File;
+use crate::sys::{self, File};
 use core::cell::Cell;
 use core::fmt;
 use elftrace_format::filter::{Nearest, Pattern, Text, glob};
@@ -57,6 +57,29 @@ impl Matched {
     }
 }
 
+/// Finds functions by name. A filter from `suggest` has hundreds of names, and trying each on every record takes tens of
+/// milliseconds.
+pub struct Index {
+    table: &'static [u8],
+    /// Each record's offset, and at least the [`name_bits`] of its names.
+    entries: Array<(usize, u64)>,
+}
+
+#[inline(never)]
+fn name_bits(name: &[u8]) -> u64 {
+    let hash = name.iter().fold(0u64, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    1 << (hash >> 58) | 1 << (hash >> 52 & 63)
+}
+
+impl Index {
+    /// All functions, or those that have `name` and few others.
+    pub fn candidates<'a>(&'a self, name: Option<&[u8]>) -> impl Iterator<Item = (usize, Record<'static>)> + use<'a> {
+        let wanted = name.map_or(0, name_bits);
+        let likely = self.entries.iter().enumerate().filter(move |(_, (_, bits))| bits & wanted == wanted);
+        likely.filter_map(|(index, &(offset, _))| Some((index, Record::read(self.table, offset)?)))
+    }
+}
+
 /// A site table.
 pub struct Functions(pub &'static [u8]);
 
@@ -68,6 +91,16 @@ impl Functions {
 
     pub fn records(&self) -> impl Iterator<Item = Record<'static>> + Clone + use<> {
         self.placed().map(|placed| placed.record)
+    }
+
+    /// For a filter of `text_len` bytes. A short one is not worth reading all names for.
+    pub fn index(&self, count: usize, text_len: usize) -> sys::Result<Index> {
+        let mut entries = Array::to_fill(count)?;
+        for Placed { offset, record } in self.placed().take(count) {
+            let bits = if text_len < 128 { !0 } else { record.names().fold(0, |bits, name| bits | name_bits(name)) };
+            entries.push((offset, bits));
+        }
+        Ok(Index { table: self.0, entries })
     }
 
     /// Each function's record, and where the function is in memory.

@@ -50,6 +50,8 @@ impl Outcome {
         let start = self.stderr.rfind("elftrace: ").unwrap_or_else(|| panic!("{self:?}"));
         let closing = self.stderr.split_off(start);
         assert!(closing.ends_with(ending), "{closing}{self:?}");
+        // Whether this comes before it depends on the machine.
+        self.stderr.truncate(self.stderr.find("elftrace: warning: tracing took most").unwrap_or(self.stderr.len()));
     }
 }
 

@@ -18,7 +18,7 @@ pub use error::{Error, Problem, Text};
 pub use instances::{Filter, Step};
 pub use nearest::Nearest;
 pub use parse::parse;
-pub use select::{Change, Marks, select};
+pub use select::{Change, Marks, select, select_among};
 pub use settings::{NAMED, Named, Setting, Settings, Tracer, Values, clock};
 
 /// The largest `max_graph_depth`: the runtime keeps this many open calls for each thread.

@@ -109,9 +109,20 @@ impl fmt::Display for Unmet<'_> {
 /// `change` hears what happens to each function: its index, and the instance's slot. `tried` hears of each pattern in
 /// turn: its line, and whether it matched any of the module's sites.
 pub fn select<'a, 'b>(
-    (filter, text): (&mut Filter, &'a [u8]),
+    rules: (&mut Filter, &'a [u8]),
     module: &[u8],
     functions: impl Iterator<Item = Record<'b>> + Clone,
+    change: &mut dyn FnMut(usize, usize, Change),
+    tried: &mut dyn FnMut(u32, Pattern<'a>, bool),
+) {
+    select_among(rules, module, |_| functions.clone().enumerate(), change, tried);
+}
+
+/// The same, where `candidates` gives the functions with their indices. Given a name, it may leave out any that lack it.
+pub fn select_among<'a, 'b, I: Iterator<Item = (usize, Record<'b>)>>(
+    (filter, text): (&mut Filter, &'a [u8]),
+    module: &[u8],
+    candidates: impl Fn(Option<&[u8]>) -> I,
     change: &mut dyn FnMut(usize, usize, Change),
     tried: &mut dyn FnMut(u32, Pattern<'a>, bool),
 ) {
@@ -119,7 +130,8 @@ pub fn select<'a, 'b>(
         let Step::Functions(pattern, what) = step else { return };
         let mut matched = false;
         if pattern.and_then(|pattern| pattern.module).is_none_or(|wanted| glob::matches(wanted, module)) {
-            for (index, function) in functions.clone().enumerate() {
+            let is_name = |glob: &&[u8]| !glob.iter().any(|byte| matches!(byte, b'*' | b'?' | b'[' | b'\\'));
+            for (index, function) in candidates(pattern.map(|pattern| pattern.function).filter(is_name)) {
                 if pattern.as_ref().is_none_or(|pattern| pattern.matches(&function)) {
                     change(index, slot, what);
                     matched = true;
