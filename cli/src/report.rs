@@ -2,23 +2,182 @@
 
 use crate::args::{TracePath, Within};
 use crate::failure::{Failure, say};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgGroup, Args};
+use elftrace_analysis::report::{
+    self, Measure, Neighbours, Order, Pruning, Scope, Side, Slowest, Table, ThreadReport, Tree, Which, shell_word,
+};
+use elftrace_analysis::{Error, Trace};
+use std::io::{self, BufWriter, Write};
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::Path;
 
-#[derive(clap::Args)]
+#[derive(Args)]
+#[command(group = ArgGroup::new("form").args(["by_thread", "tree", "callers", "callees", "slowest"]))]
 pub struct Report {
     #[command(flatten)]
     trace: TracePath,
     #[command(flatten)]
     within: Within,
+    /// Only one call and those inside it: FUNCTION:N for the Nth, or FUNCTION:slowest
+    #[arg(long, value_name = "FUNCTION:N", value_parser = parse_call)]
+    call: Option<(String, Which)>,
+    /// Put the largest of this first [default: total]
+    #[arg(short, long, value_name = "KEY", ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(Measure::ALL.map(Measure::name).into_iter().chain(["name"])))]
+    sort: Option<String>,
+    /// At most N rows: in all, for each thread, or under each row of a tree. With --slowest, N calls [default: 5]
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
+    /// A table for each thread
+    #[arg(long)]
+    by_thread: bool,
+    /// A row for each path of calls
+    #[arg(long)]
+    tree: bool,
+    /// The most levels of the tree [default: 100]
+    #[arg(long, value_name = "N", requires = "tree", conflicts_with_all = NOT_TREE)]
+    depth: Option<NonZeroU32>,
+    /// Leave out paths with less of the time than this [default: 0.5, or 0 for a tree of up to 200 rows]
+    #[arg(long, value_name = "PERCENT", requires = "tree", conflicts_with_all = NOT_TREE, value_parser = parse_percent)]
+    min_share: Option<f64>,
+    /// The calls of this function, by caller
+    #[arg(long, value_name = "FUNCTION")]
+    callers: Option<String>,
+    /// The calls that this function makes, by callee
+    #[arg(long, value_name = "FUNCTION")]
+    callees: Option<String>,
+    /// This function's slowest calls, and where their time went compared with a typical call
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["call", "sort"])]
+    slowest: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+const NOT_TREE: [&str; 4] = ["by_thread", "callers", "callees", "slowest"];
+
+#[derive(Args)]
+pub struct Format {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
 }
 
-pub fn report(Report { trace, json, .. }: &Report) -> Result<(), Failure> {
-    let report = crate::read(trace, elftrace_analysis::Report::of)?;
-    crate::print(&report, *json)?;
-    if report.lost > 0 && !json {
-        say(format_args!("{}: warning: {} lost events are not in these figures", trace.path.display(), report.lost));
+impl Format {
+    pub fn print(&self, table: &impl Table) -> io::Result<()> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        match self {
+            Self { json: true, .. } => {
+                serde_json::to_writer(&mut out, table).map_err(io::Error::from).and_then(|()| writeln!(out))
+            }
+            Self { csv: true, .. } => table.write_csv(&mut out),
+            _ => write!(out, "{table}"),
+        }?;
+        out.flush()
     }
+
+    /// JSON has a key for this.
+    pub fn warn_of_loss(&self, trace: &Path, lost: u64) {
+        if lost > 0 && !self.json {
+            say(format_args!("{}: warning: {lost} lost events are not in these figures", trace.display()));
+        }
+    }
+
+    /// Returns how many events were lost.
+    fn print_threads(&self, trace: &Trace, scope: &Scope, order: &Order) -> Result<u64, Error> {
+        let (mut out, mut is_first) = (BufWriter::new(io::stdout().lock()), true);
+        let start = |out: &mut dyn Write| match self {
+            Self { json: true, .. } => write!(out, "{{\"threads\":["),
+            Self { csv: true, .. } => ThreadReport::write_csv_heading(out),
+            _ => Ok(()),
+        };
+        let lost = ThreadReport::each(trace, scope, order, &mut |thread| {
+            match std::mem::take(&mut is_first) {
+                true => start(&mut out),
+                false if self.csv => Ok(()),
+                false => write!(out, "{}", if self.json { "," } else { "\n" }),
+            }?;
+            match self {
+                Self { json: true, .. } => Ok(serde_json::to_writer(&mut out, &thread)?),
+                Self { csv: true, .. } => thread.write_csv_rows(&mut out),
+                _ => write!(out, "{thread}"),
+            }
+        })?;
+        let started = if is_first { start(&mut out) } else { Ok(()) };
+        let ended = started.and_then(|()| if self.json { writeln!(out, "],\"lost\":{lost}}}") } else { Ok(()) });
+        ended.and_then(|()| out.flush()).map(|()| lost).map_err(Error::Output)
+    }
+}
+
+pub fn measures() -> impl TypedValueParser<Value = Measure> {
+    PossibleValuesParser::new(Measure::ALL.map(Measure::name))
+        .try_map(|name| Measure::named(&name).ok_or("no such measure"))
+}
+
+pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().strip_suffix('%').unwrap_or(text).trim().parse().ok();
+    number.filter(|number: &f64| number.is_finite() && *number >= 0.0).ok_or("give a percentage, such as 10 or 2.5%")
+}
+
+fn parse_call(text: &str) -> Result<(String, Which), &'static str> {
+    let call =
+        text.rsplit_once(':').filter(|(name, _)| !name.is_empty() && !name.ends_with(':')).and_then(|(name, which)| {
+            Some((name.into(), if which == "slowest" { Which::Slowest } else { Which::Number(which.parse().ok()?) }))
+        });
+    call.ok_or("give a function and which of its calls, counting from 1, such as parse:3 or parse:slowest")
+}
+
+/// The words that name the same trace in another command.
+fn trace_arguments(trace: &TracePath) -> String {
+    let path = trace.path.to_string_lossy();
+    let mut words = shell_word(&format!("{}{path}", if path.starts_with('-') { "./" } else { "" }));
+    words.extend(trace.instance.iter().map(|name| format!(" --instance {}", shell_word(name))));
+    words + if trace.snapshot { " --snapshot" } else { "" }
+}
+
+pub fn report(arguments: &Report) -> Result<(), Failure> {
+    let lost = crate::read(&arguments.trace, |trace| answer(trace, arguments))?;
+    arguments.format.warn_of_loss(&arguments.trace.path, lost);
     Ok(())
+}
+
+/// Returns how many events were lost.
+fn answer(trace: &Trace, arguments: &Report) -> Result<u64, Error> {
+    let Report { format, sort, .. } = arguments;
+    let (bounds, limit) = (trace.bounds(&arguments.within.window())?, arguments.limit.map(NonZeroUsize::get));
+    if let Some(function) = &arguments.slowest {
+        let mut slowest = Slowest::of(trace, &bounds, function, limit.unwrap_or(5))?;
+        slowest.trace_arguments = trace_arguments(&arguments.trace);
+        return format.print(&slowest).map(|()| slowest.lost).map_err(Error::Output);
+    }
+    let by = sort.as_ref().map_or(Some(Measure::Total), |key| Measure::named(&key.to_lowercase()));
+    let (order, neighbours) =
+        (Order { by, limit }, [(&arguments.callers, Side::Callers), (&arguments.callees, Side::Callees)]);
+    let scope = match &arguments.call {
+        Some((function, which)) => Scope::one_call(trace, &bounds, function, *which)?,
+        None => Scope::all(bounds),
+    };
+    let (printed, lost) = if arguments.by_thread {
+        return format.print_threads(trace, &scope, &order);
+    } else if arguments.tree {
+        let pruning = Pruning { depth: arguments.depth.map_or(100, NonZeroU32::get), min_share: arguments.min_share };
+        let tree = Tree::of(trace, &scope, pruning, &order)?;
+        if !tree.complete {
+            let path = arguments.trace.path.display();
+            say(format_args!(
+                "{path}: warning: too many paths, so some are missing; raise --min-share or lower --depth"
+            ));
+        }
+        (format.print(&tree), tree.lost)
+    } else if let Some((Some(function), side)) = neighbours.into_iter().find(|(function, _)| function.is_some()) {
+        let neighbours = Neighbours::of(trace, &scope, function, side, &order)?;
+        (format.print(&neighbours), neighbours.report.lost)
+    } else {
+        let report = report::Report::in_scope(trace, &scope, &order)?;
+        (format.print(&report), report.lost)
+    };
+    printed.map(|()| lost).map_err(Error::Output)
 }

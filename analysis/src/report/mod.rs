@@ -1,21 +1,41 @@
 //! `report`: calls and times for each function.
+//!
+//! Every form is one or more passes that fill tallies, and none keeps the calls themselves. [`Report`] is the plain
+//! form, and the quickest. The others find a call's tally by a key (`keyed`), within a [`Scope`].
 
+mod calls;
+mod diff;
 mod histogram;
+mod keyed;
+mod neighbours;
 mod row;
+mod slowest;
 mod table;
 mod tally;
+mod threads;
+mod tree;
 
+pub use calls::{Scope, Which};
+pub use diff::{Comparison, Diff, Floor};
+pub use neighbours::{Neighbours, Side};
 pub use row::{Measure, Order, Row};
+pub use slowest::Slowest;
 pub(crate) use table::Time;
-pub use table::{Columns, Table};
+pub use table::{Columns, Table, shell_word};
+pub use threads::ThreadReport;
+pub use tree::{Pruning, Tree};
 
 use crate::image::Image;
 use crate::{Bounds, Error, Function, Trace};
 use elftrace_format::filter::Tracer;
+use keyed::{By, Keyed};
 use serde::Serialize;
 use std::fmt;
 use std::io::{self, Write};
 use tally::{ByFunction, Tallies};
+
+/// A process ID and a thread ID.
+type ThreadId = (u32, u32);
 
 #[derive(Serialize)]
 pub struct Report {
@@ -33,8 +53,24 @@ impl Trace {
         self.tracer() == Tracer::FunctionGraph && self.has_time()
     }
 
-    /// What `profile` counted in the threads of `bounds`: process ID and thread ID, function, calls.
-    pub fn counted(&self, bounds: &Bounds) -> Result<impl Iterator<Item = ((u32, u32), Function, u64)>, Error> {
+    /// For the forms that need to know which calls are inside which.
+    fn need_nesting(&self, what: &str) -> Result<(), Error> {
+        let cause = || format!("{what} needs entries and exits; trace with current_tracer = function_graph");
+        if self.tracer() == Tracer::FunctionGraph { Ok(()) } else { Err(Error::Unanswerable(cause())) }
+    }
+
+    /// By function: whether `pattern` means it. A whole name, such as `operator[]`, is not taken as a glob.
+    fn meant_by(&self, pattern: &str) -> Result<Vec<bool>, Error> {
+        let mut is_meant: Vec<_> =
+            (0..self.function_count()).map(|it| self.name(Function(it as u32)) == pattern).collect();
+        if !is_meant.contains(&true) {
+            self.functions_matching(pattern)?.into_iter().for_each(|function| is_meant[function.0 as usize] = true);
+        }
+        Ok(is_meant)
+    }
+
+    /// What `profile` counted in the threads of `bounds`, as calls of a function by a thread.
+    pub fn counted(&self, bounds: &Bounds) -> Result<impl Iterator<Item = (ThreadId, Function, u64)>, Error> {
         if self.tracer() == Tracer::Profile && bounds.ticks != Bounds::ALL.ticks {
             return Err(Error::Unanswerable("the profile tracer keeps no times; leave out --from and --to".into()));
         }
@@ -64,12 +100,28 @@ impl Report {
         Order::default().apply(&mut functions);
         Ok(Self { functions, lost: walked.lost, columns: Columns::of(trace) })
     }
+
+    pub fn in_scope(trace: &Trace, scope: &Scope, order: &Order) -> Result<Self, Error> {
+        let mut report = if scope.names_calls() {
+            let (all, walked) = Keyed::new(By::Function, scope).tally(trace, Vec::new())?;
+            let functions = all.entries().map(|(key, tally)| tally.row(trace, key.function)).collect();
+            Self { functions, lost: walked.lost, columns: Columns::of(trace) }
+        } else {
+            Self::within(trace, &scope.bounds)?
+        };
+        order.apply(&mut report.functions);
+        Ok(report)
+    }
+
+    fn write_text(&self, out: &mut fmt::Formatter, title: &str) -> fmt::Result {
+        self.columns.heading(out, title)?;
+        self.functions.iter().try_for_each(|row| self.columns.line(out, row, 0))
+    }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.columns.heading(out, "Function")?;
-        self.functions.iter().try_for_each(|row| self.columns.line(out, row, 0))
+        self.write_text(out, "Function")
     }
 }
 

@@ -25,6 +25,30 @@ impl Display for Time {
     }
 }
 
+/// A difference of times, with its sign.
+pub struct TimeChange(pub i64);
+
+impl Display for TimeChange {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.pad(&format!("{}{}", if self.0 < 0 { '-' } else { '+' }, Time(self.0.unsigned_abs())))
+    }
+}
+
+/// `after` less `before`.
+pub fn change(before: u64, after: u64) -> i64 {
+    (i128::from(after) - i128::from(before)).clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+/// `text` as one word of a shell's command line.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-./+:@".contains(letter);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        text.into()
+    } else {
+        format!("'{}'", text.replace('\'', "'\\''"))
+    }
+}
+
 /// A figure, or the text that stands for a missing one.
 pub struct Or<T>(pub Option<T>, pub &'static str);
 

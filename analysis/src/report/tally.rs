@@ -83,6 +83,9 @@ pub struct Open {
     /// The [`PARTS`] that the calls within it, and waits, have added to its length and to its own time.
     added: u64,
     own_added: u64,
+    /// For the grouping.
+    pub slot: u32,
+    pub group: u16,
     /// It is in no other call of its tally.
     is_outermost: bool,
     /// Its entry was seen, so its length will be whole.
@@ -100,6 +103,9 @@ pub trait Grouping {
     fn slot(call: &Call) -> Option<usize>;
     /// The same for a call that the `function` tracer saw.
     fn flat_slot(&mut self, place: Place, callee: Function, caller: Caller, tallies: &mut Vec<Tally>) -> Option<usize>;
+    fn goes_on(&self) -> bool {
+        true
+    }
 }
 
 /// Each function has the tally of its number.
@@ -211,6 +217,10 @@ impl Open {
     fn add(&mut self, to_length: u64, to_own: u64) {
         (self.added, self.own_added) = (self.added.wrapping_add(to_length), self.own_added.wrapping_add(to_own));
     }
+
+    pub fn is_entered(&self) -> bool {
+        self.is_entered
+    }
 }
 
 impl<G: Grouping> Visitor for Tallies<G> {
@@ -218,6 +228,10 @@ impl<G: Grouping> Visitor for Tallies<G> {
 
     fn thread(&mut self, id: TaskId, task: &Task) {
         self.grouping.thread(id, task);
+    }
+
+    fn goes_on(&mut self) -> bool {
+        self.grouping.goes_on()
     }
 
     #[inline(always)]
