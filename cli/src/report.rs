@@ -38,7 +38,7 @@ pub struct Report {
     /// The most levels of the tree [default: 100]
     #[arg(long, value_name = "N", requires = "tree", conflicts_with_all = NOT_TREE)]
     depth: Option<NonZeroU32>,
-    /// Leave out paths with less of the time than this [default: 0.5, or 0 for a tree of up to 200 rows]
+    /// Leave out paths with less of the time than this [default: 0.5, or 0 for a tree of up to 100 rows]
     #[arg(long, value_name = "PERCENT", requires = "tree", conflicts_with_all = NOT_TREE, value_parser = parse_percent)]
     min_share: Option<f64>,
     /// The calls of this function, by caller

@@ -1,7 +1,7 @@
 //! A function's slowest calls, each with where its time went compared with a typical call.
 //!
-//! Calls are compared by the self time of each function inside them. Those times add up to the call's length, so
-//! their excesses add up to its excess, and the largest is where to look.
+//! Calls are compared twice. The totals of their callees show which step was slow, however thinly the time is spread
+//! within it. The self times of all functions inside them show where it was spent.
 
 use super::calls::{Found, Survey};
 use super::keyed::{By, Keyed, Under};
@@ -16,7 +16,8 @@ use std::io::{self, Write};
 
 /// The slow calls that one pass takes apart.
 const AT_ONCE: usize = 8;
-/// The parts that are listed for a call, before the rest are summed.
+/// The callees and the parts that are listed for a call, before the rest are summed.
+const CALLEES: usize = 5;
 const PARTS: usize = 8;
 /// The callers of a part that the text shows.
 const SHOWN_CALLERS: usize = 4;
@@ -55,7 +56,9 @@ pub struct SlowCall {
     pub ended: bool,
     /// The arguments that narrow another command to it.
     pub zoom: String,
-    /// The largest excess first.
+    /// The functions that it called, with their totals. The largest excess is first.
+    pub callees: Vec<Part>,
+    /// Likewise all functions inside it, with their self times. Their excesses add up to that of the call.
     pub parts: Vec<Part>,
 }
 
@@ -64,8 +67,8 @@ pub struct SlowCall {
 pub struct Part {
     pub name: String,
     pub excess_ns: i64,
-    pub self_ns: u64,
-    pub typical_self_ns: u64,
+    pub time_ns: u64,
+    pub typical_ns: u64,
     pub calls: u64,
     pub typical_calls: f64,
     /// The calls that led to most of the excess, innermost first.
@@ -143,47 +146,88 @@ impl Profile {
         way.into_iter().skip(1).map(|(caller, _)| caller).collect()
     }
 
-    fn parts(&self, trace: &Trace, typical: &Self) -> Vec<Part> {
-        let timed = |name: &str, ticks: u64, usual: u64| {
-            let (self_ns, typical_self_ns) = (trace.duration(ticks), trace.duration(typical.mean(usual)));
-            Part {
-                name: name.into(),
-                excess_ns: change(typical_self_ns, self_ns),
-                self_ns,
-                typical_self_ns,
-                ..Part::default()
-            }
-        };
-        let functions: FxHashSet<_> = self.uses.keys().chain(typical.uses.keys()).copied().collect();
-        let part = |function| Part {
-            calls: self.sum(function, |it| it.calls),
-            typical_calls: typical.sum(function, |it| it.calls) as f64 / typical.count.max(1) as f64,
-            ..timed(trace.name(function), self.sum(function, |it| it.own), typical.sum(function, |it| it.own))
-        };
-        let mut all: Vec<_> = functions.into_iter().map(|function| (Some(function), part(function))).collect();
-        let others = [
-            timed("(waiting for record)", self.waited, typical.waited),
-            timed("(on other stacks)", self.elsewhere(), typical.elsewhere()),
-        ];
-        all.extend(others.into_iter().filter(|it| it.self_ns > 0 || it.typical_self_ns > 0).map(|part| (None, part)));
-        all.sort_unstable_by(|(_, a), (_, b)| b.excess_ns.cmp(&a.excess_ns).then_with(|| a.name.cmp(&b.name)));
-
-        let rest = if all.len() > PARTS + 1 { all.split_off(PARTS) } else { Vec::new() };
-        let name = format!("({} others)", rest.len());
-        let rest = rest.into_iter().map(|(_, part)| part).reduce(|sum, part| Part {
-            excess_ns: sum.excess_ns.saturating_add(part.excess_ns),
-            self_ns: sum.self_ns.saturating_add(part.self_ns),
-            typical_self_ns: sum.typical_self_ns.saturating_add(part.typical_self_ns),
-            calls: sum.calls.saturating_add(part.calls),
-            typical_calls: sum.typical_calls + part.typical_calls,
-            ..sum
-        });
-        let listed = all.into_iter().map(|(function, part)| {
-            let callers = function.into_iter().flat_map(|function| self.callers(typical, function));
-            Part { callers: callers.map(|caller| trace.name(caller).into()).collect(), ..part }
-        });
-        listed.chain(rest.map(|rest| Part { name, ..rest })).collect()
+    /// Whether the calls are of `function`.
+    fn is_of(&self, function: Function) -> bool {
+        self.uses.get(&function).is_some_and(|uses| uses.contains_key(&None))
     }
+
+    /// The calls of `function` that the calls made themselves, and their ticks. For their own function, its self time.
+    fn as_callee(&self, function: Function) -> (u64, u64) {
+        if self.is_of(function) {
+            return self.as_part(function);
+        }
+        let direct =
+            self.uses.get(&function).into_iter().flatten().filter(|(by, _)| by.is_some_and(|by| self.is_of(by)));
+        direct.fold((0, 0), |(calls, ticks), (_, it)| (calls + it.calls, it.total.saturating_add(ticks)))
+    }
+
+    fn as_part(&self, function: Function) -> (u64, u64) {
+        (self.sum(function, |it| it.calls), self.sum(function, |it| it.own))
+    }
+
+    /// `figures` gives calls and ticks. `None` if both profiles have neither.
+    fn compare(
+        &self,
+        typical: &Self,
+        trace: &Trace,
+        name: &str,
+        figures: impl Fn(&Self) -> (u64, u64),
+    ) -> Option<Part> {
+        let (here, usual) = (figures(self), figures(typical));
+        let (time_ns, typical_ns) = (trace.duration(here.1), trace.duration(typical.mean(usual.1)));
+        (here.max(usual) > (0, 0)).then(|| Part {
+            name: name.into(),
+            excess_ns: change(typical_ns, time_ns),
+            time_ns,
+            typical_ns,
+            calls: here.0,
+            typical_calls: usual.0 as f64 / typical.count.max(1) as f64,
+            callers: Vec::new(),
+        })
+    }
+
+    fn functions<'a>(&'a self, typical: &'a Self) -> impl Iterator<Item = Function> {
+        self.uses.keys().chain(typical.uses.keys().filter(|it| !self.uses.contains_key(it))).copied()
+    }
+
+    fn callees(&self, trace: &Trace, typical: &Self) -> Vec<Part> {
+        let callee = |function| {
+            let name = if self.is_of(function) { "(self)" } else { trace.name(function) };
+            Some((None, self.compare(typical, trace, name, |it| it.as_callee(function))?))
+        };
+        largest(self.functions(typical).filter_map(callee).collect(), CALLEES).map(|(_, part)| part).collect()
+    }
+
+    fn parts(&self, trace: &Trace, typical: &Self) -> Vec<Part> {
+        let part = |function| {
+            Some((Some(function), self.compare(typical, trace, trace.name(function), |it| it.as_part(function))?))
+        };
+        let waits = self.compare(typical, trace, "(waiting for record)", |it| (0, it.waited));
+        let elsewhere = self.compare(typical, trace, "(on other stacks)", |it| (0, it.elsewhere()));
+        let others = waits.into_iter().chain(elsewhere).map(|part| (None, part));
+        let listed =
+            largest(self.functions(typical).filter_map(part).chain(others).collect(), PARTS).map(|(function, part)| {
+                let callers = function.into_iter().flat_map(|function| self.callers(typical, function));
+                Part { callers: callers.map(|caller| trace.name(caller).into()).collect(), ..part }
+            });
+        listed.collect()
+    }
+}
+
+/// The `count` parts with the largest excess, and then the sum of the rest.
+fn largest(mut all: Vec<(Option<Function>, Part)>, count: usize) -> impl Iterator<Item = (Option<Function>, Part)> {
+    all.sort_unstable_by(|(_, a), (_, b)| b.excess_ns.cmp(&a.excess_ns).then_with(|| a.name.cmp(&b.name)));
+    let rest = if all.len() > count + 1 { all.split_off(count) } else { Vec::new() };
+    let name = format!("({} others)", rest.len());
+    let rest = rest.into_iter().map(|(_, part)| part).reduce(|sum, part| Part {
+        excess_ns: sum.excess_ns.saturating_add(part.excess_ns),
+        time_ns: sum.time_ns.saturating_add(part.time_ns),
+        typical_ns: sum.typical_ns.saturating_add(part.typical_ns),
+        calls: sum.calls.saturating_add(part.calls),
+        typical_calls: sum.typical_calls + part.typical_calls,
+        ..sum
+    });
+    all.into_iter().chain(rest.map(|rest| (None, Part { name, ..rest })))
 }
 
 /// Nanoseconds, as the seconds of a timestamp.
@@ -225,6 +269,7 @@ impl Slowest {
                     corrected_duration_ns: profile.corrected_ns,
                     ended: call.has_ended,
                     zoom: format!("--thread {tid} --from {} --to {}", Stamp(start_ns), Stamp(end_ns)),
+                    callees: profile.callees(trace, &typical),
                     parts: profile.parts(trace, &typical),
                 });
             }
@@ -272,13 +317,15 @@ impl fmt::Display for Slowest {
             let (stamp, after) = (Stamp(call.start_ns), Time(call.after_ns));
             writeln!(out, "\n    call {number} in thread {tid} ({thread}), at {stamp}, {after} after the start")?;
             writeln!(out, "    elftrace show {} {zoom}", self.trace_arguments)?;
-            writeln!(out, "    elftrace report {} {zoom} --tree\n", self.trace_arguments)?;
-            writeln!(
-                out,
-                "{:>15} {:>12} {:>12} {:>10} {:>10}  Function",
-                "Excess", "Self", "Typical", "Calls", "Typical"
-            )?;
-            call.parts.iter().try_for_each(|part| writeln!(out, "{part}"))?;
+            writeln!(out, "    elftrace report {} {zoom} --tree", self.trace_arguments)?;
+            for (time, title, parts) in [("Total", "Callee", &call.callees), ("Self", "Function", &call.parts)] {
+                writeln!(
+                    out,
+                    "\n{:>15} {time:>12} {:>12} {:>10} {:>10}  {title}",
+                    "Excess", "Typical", "Calls", "Typical"
+                )?;
+                parts.iter().try_for_each(|part| writeln!(out, "{part}"))?;
+            }
         }
         Ok(())
     }
@@ -286,7 +333,7 @@ impl fmt::Display for Slowest {
 
 impl fmt::Display for Part {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (excess, own, usual) = (TimeChange(self.excess_ns), Time(self.self_ns), Time(self.typical_self_ns));
+        let (excess, own, usual) = (TimeChange(self.excess_ns), Time(self.time_ns), Time(self.typical_ns));
         write!(
             out,
             "{excess:>15} {own:>12} {usual:>12} {:>10} {:>10.1}  {}",
@@ -300,18 +347,20 @@ impl fmt::Display for Part {
 impl Table for Slowest {
     fn write_csv(&self, out: &mut dyn Write) -> io::Result<()> {
         write!(out, "rank,function,pid,tid,thread,number,start_ns,duration_ns,corrected_duration_ns,ended,")?;
-        writeln!(out, "name,excess_ns,self_ns,typical_self_ns,calls,typical_calls,callers")?;
+        writeln!(out, "kind,name,excess_ns,time_ns,typical_ns,calls,typical_calls,callers")?;
         for (rank, call) in (1..).zip(&self.slowest) {
             let SlowCall { pid, tid, number, start_ns, duration_ns, ended, .. } = call;
             let (function, thread, corrected) =
                 (Cell(&call.name), Cell(&call.thread), Or(call.corrected_duration_ns, ""));
-            for Part { name, excess_ns, self_ns, typical_self_ns, calls, typical_calls, callers } in &call.parts {
+            let callees = call.callees.iter().map(|part| ("callee", part));
+            for (kind, part) in callees.chain(call.parts.iter().map(|part| ("part", part))) {
+                let Part { name, excess_ns, time_ns, typical_ns, calls, typical_calls, callers } = part;
                 write!(
                     out,
                     "{rank},{function},{pid},{tid},{thread},{number},{start_ns},{duration_ns},{corrected},{ended},"
                 )?;
                 let (name, callers) = (Cell(name), Cell(&callers.join(" <- ")));
-                writeln!(out, "{name},{excess_ns},{self_ns},{typical_self_ns},{calls},{typical_calls},{callers}")?;
+                writeln!(out, "{kind},{name},{excess_ns},{time_ns},{typical_ns},{calls},{typical_calls},{callers}")?;
             }
         }
         Ok(())

@@ -14,7 +14,7 @@ use std::io::{self, Write};
 
 const MAX_PASSES: usize = 16;
 /// Unless a share is given, a tree with more rows than this keeps those that have [`DEFAULT_SHARE`] percent.
-const SMALL_TREE: usize = 200;
+const SMALL_TREE: usize = 100;
 const DEFAULT_SHARE: f64 = 0.5;
 
 /// Which paths are left out. Their time stays in their callers' totals.

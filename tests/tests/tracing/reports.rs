@@ -32,6 +32,7 @@ impl Sample {
         self.ok(&format!("rm -f {trace}; ELFTRACE_OUT={trace} {ALONE} {steps}"));
         self.patch(trace, offset_of!(Header, clock), &clock::MONO.to_ne_bytes());
         self.patch(trace, offset_of!(Header, tick_length), &(1000u64 << 32).to_ne_bytes());
+        self.patch(trace, offset_of!(Header, start_ticks), &0u64.to_ne_bytes());
         self.set_cost(trace, [0.0; 2]);
     }
 
@@ -185,13 +186,11 @@ fn more_threads_and_functions_than_one_pass_holds() {
 
 #[test]
 fn one_call_or_one_time_is_reported_alone() {
-    let sample = evenly("serve=2 miss=10 worker=2 miss=50 serve=1");
+    let sample = evenly("serve=2 miss=10 serve=2 miss=50 serve=1");
     let rows = |arguments: &str| brief(&sample.answer(arguments)["functions"], "calls total_ns");
     assert_eq!(rows("--call lookup:3"), "lookup=1,23 reload=1,21 step=10,10");
     assert_eq!(rows("--call lookup:4"), "lookup=1,3 fetch=1,1");
     assert_eq!(rows("--call lookup:slowest"), "lookup=1,103 reload=1,101 step=50,50");
-    assert_eq!(rows("--call lookup:slowest --thread '=w*'"), rows("--call lookup:3"));
-    assert_eq!(rows("--call lookup:3 --thread traced"), rows("--call lookup:5"));
     assert_eq!(brief(&sample.answer("--call lookup:3 --tree")["tree"], "depth"), "lookup=0 reload=1 step=2");
     assert_eq!(
         brief(&sample.answer("--call handle:3 --callers step")["callers"], "calls"),
@@ -202,6 +201,13 @@ fn one_call_or_one_time_is_reported_alone() {
     let zoom = sample.answer("--slowest reload")["slowest"][0]["zoom"].as_str().unwrap().to_owned();
     let zoomed = brief(&sample.answer(&zoom)["functions"], "calls max_ns");
     assert!(["reload=1,101", "step=50,1", "handle=0,0"].iter().all(|row| zoomed.contains(row)), "{zoomed}");
+
+    sample.trace_unchanged(RECORD, "", "serve=2 miss=10 worker=2 miss=50 serve=1");
+    let cases = [("lookup:3", 10), ("lookup:5", 50), ("lookup:1 -t '=w*'", 10), ("lookup:3 -t traced", 50)];
+    for (call, steps) in cases {
+        let rows = brief(&sample.answer(&format!("--sort name --call {call}"))["functions"], "calls");
+        assert_eq!(rows, format!("lookup=1 reload=1 step={steps}"), "{call}");
+    }
 }
 
 #[test]
@@ -217,6 +223,8 @@ fn the_slowest_calls_name_their_slow_path() {
     let parts = "reload=701,1,0 step=700,702,2 handle=0,1,1 lookup=0,1,1 parse=0,1,1 reply=0,1,1 fetch=-1,0,1";
     assert_eq!(brief(&calls[0]["parts"], "excess_ns calls typical_calls"), parts);
     assert_eq!(calls[0]["parts"][1]["callers"], json!(["reload", "lookup", "handle"]));
+    let callees = "lookup=1400,1403,3 (self)=0,4,4 parse=0,3,3 reply=0,3,3";
+    assert_eq!(brief(&calls[0]["callees"], "excess_ns time_ns typical_ns"), callees);
     assert_eq!(calls.len(), 10);
     for call in calls {
         let excess: i64 = call["parts"].as_array().unwrap().iter().map(|it| it["excess_ns"].as_i64().unwrap()).sum();
@@ -228,7 +236,8 @@ fn the_slowest_calls_name_their_slow_path() {
         text.contains("108.7 times a typical call") && text.contains("step <- reload <- lookup <- handle\n"),
         "{text}"
     );
-    assert!(sample.ok("grep 'elftrace report' text | sh").contains(" reload\n"));
+    let zoomed = sample.ok("grep 'elftrace report' text | sh");
+    assert!(zoomed.contains(" reload\n"), "{text}{zoomed}");
 }
 
 #[test]
@@ -315,7 +324,8 @@ fn corrected_times_are_near_the_untraced_ones() {
             let untraced = sample.number(&format!("./plain {steps}")) as f64;
             sample.trace(RECORD, "batch work", &steps.to_string());
             let batch = &sample.report()["batch"];
-            let [raw, total, corrected] = ["min_ns", "total_ns", "corrected_total_ns"].map(|key| batch[key].as_f64().unwrap());
+            let [raw, total, corrected] =
+                ["min_ns", "total_ns", "corrected_total_ns"].map(|key| batch[key].as_f64().unwrap());
             [untraced, raw, raw - (total - corrected) / 100.0]
         };
         let mut seen = Vec::new();
