@@ -6,10 +6,13 @@
 
 static volatile unsigned long value = 3;
 
+// The fences give it one length. Without them, the processor runs some of it beside the tracer's code.
 void work(long steps) {
+    __builtin_ia32_lfence();
     unsigned long x = value;
     while (steps--) x = x * x + 1;
     value = x;
+    __builtin_ia32_lfence();
 }
 
 void batch(long steps) {
