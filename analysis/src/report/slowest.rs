@@ -4,7 +4,7 @@
 //! within it. The self times of all functions inside them show where it was spent.
 
 use super::calls::{Found, Survey};
-use super::keyed::{By, Keyed, Under};
+use super::keyed::{By, Keyed, ROOM, Under};
 use super::table::{Cell, Or, TimeChange, change};
 use super::tally::Tallies;
 use super::{Scope, Table, Time, threads};
@@ -14,7 +14,7 @@ use serde::Serialize;
 use std::fmt;
 use std::io::{self, Write};
 
-/// The slow calls that one pass takes apart.
+/// The most slow calls that one pass takes apart. Each may need a tally for every function.
 const AT_ONCE: usize = 8;
 /// The callees and the parts that are listed for a call, before the rest are summed.
 const CALLEES: usize = 5;
@@ -250,7 +250,7 @@ impl Slowest {
             false => Profile::default(),
         };
         let (names, mut slowest) = (threads::names(&survey.walked.tasks), Vec::new());
-        for calls in survey.slowest.chunks(AT_ONCE) {
+        for calls in survey.slowest.chunks((ROOM / trace.function_count()).clamp(1, AT_ONCE)) {
             let scope = Scope::of_calls(calls.iter().copied().zip(1..).collect());
             let (tallies, _) = Keyed::new(By::Edge, &scope).tally(trace, Vec::new())?;
             for &(call, group) in &scope.calls {
