@@ -23,7 +23,9 @@ impl Graph {
         assert!(text.starts_with("# tracer: function_graph\n"), "{text:.200}");
         let (mut graph, mut threads) = (Self::default(), HashMap::<&str, Vec<&str>>::new());
         let mut edges = BTreeSet::new();
-        for line in text.lines().filter(|line| !line.starts_with('#') && !line.starts_with("TID:")) {
+        // Whether a thread waits for `record` depends on the machine's load.
+        let is_note = |line: &str| line.starts_with('#') || line.starts_with("TID:") || line.contains("/* waited ");
+        for line in text.lines().filter(|line| !is_note(line)) {
             let (columns, indented) = line.split_once("|  ").unwrap();
             let (open, body) = (threads.entry(&columns[..8]).or_default(), indented.trim_start());
             let depth = (indented.len() - body.len()) / 2;

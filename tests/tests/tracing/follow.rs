@@ -131,6 +131,7 @@ fn a_recording_is_tailed_and_left_as_it_is() {
          await 'test $(wc -l < out) = 30'; touch go; wait; cat out"
     ));
     for text in [text, sample.ok("elftrace show --follow")] {
+        let text: String = text.split_inclusive('\n').filter(|line| !line.contains("/* waited ")).collect();
         assert_eq!(check_counting(&text), [Counted { shown: 50_000, all: 50_000 }; 3]);
     }
 }
