@@ -1,0 +1,25 @@
+//! The words for events that are not calls, which are the same in each format.
+
+use elftrace_analysis::{Caller, Function, Trace};
+use elftrace_format::filter::Text;
+use std::borrow::Cow;
+
+pub fn marker_text(text: &[u8]) -> String {
+    Text(text.strip_suffix(b"\n").unwrap_or(text)).to_string()
+}
+
+pub fn wait_text(trace: &Trace, ticks: u64) -> String {
+    let ns = trace.duration(ticks);
+    format!("waited {}.{:03} us for record", ns / 1000, ns % 1000)
+}
+
+pub fn caller_text(trace: &Trace, caller: Caller) -> Cow<'_, str> {
+    match caller {
+        Caller::Named(function) => trace.name(function).into(),
+        Caller::Address(address) => format!("{address:#x}").into(),
+    }
+}
+
+pub fn frames_text(trace: &Trace, function: Function, callers: &[Caller]) -> String {
+    callers.iter().fold(trace.name(function).to_owned(), |text, &caller| text + " <- " + &caller_text(trace, caller))
+}
