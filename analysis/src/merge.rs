@@ -74,10 +74,6 @@ impl Seam {
 }
 
 impl<'a> Merged<'a> {
-    pub fn new(trace: &'a Trace) -> io::Result<Self> {
-        Self::starting_at(trace, 0)
-    }
-
     /// It may leave out events before `from`.
     pub fn starting_at(trace: &'a Trace, from: u64) -> io::Result<Self> {
         Self::make(trace, Tasks::default(), from)
