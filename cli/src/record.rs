@@ -137,7 +137,6 @@ fn attach(arguments: &Record, pid: i32, filter: &[u8]) -> Result<(), Failure> {
     while stopped.is_none() && !is_over() {
         stopped = recorder.step().about(output)?;
         counts.show(|| recorder.so_far());
-        tuner.step();
         if looked.elapsed() >= LOOK_EVERY {
             looked = Instant::now();
             if controller.process().has_ended() {
@@ -199,7 +198,6 @@ fn launch(arguments: &Record, filter: &[u8]) -> Result<ExitCode, Failure> {
     let status = loop {
         announce(recorder.step().about(output)?);
         counts.show(|| recorder.so_far());
-        tuner.step();
         if let Some(status) = child::poll(&mut child).about(name)? {
             break status;
         }

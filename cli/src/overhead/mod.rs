@@ -74,9 +74,6 @@ fn cpu_times(pid: i32) -> [Duration; 2] {
 }
 
 impl Tuner {
-    /// Called between the recorder's steps.
-    pub fn step(&mut self) {}
-
     /// Stops changing the program. A change that is under way is finished first.
     pub fn stop(&mut self) {
         let ((start, before), after) = (self.start, cpu_times(self.pid));
