@@ -133,7 +133,7 @@ fn a_time_range_is_found_through_the_index() {
 }
 
 /// Stops `record` until the program has filled its ring, and has either ended or `then` holds.
-fn with_recorder_stopped(sample: &Sample, options: &str, then: &str) -> String {
+pub fn with_recorder_stopped(sample: &Sample, options: &str, then: &str) -> String {
     sample.ok(&format!(
         "{AWAIT}; elftrace record {options} -F 'buffer_size_kb = 16' -F tick ./traced ready wait tick=100000 > out 2> err & \
          await 'test -e ready'; kill -STOP $!; P=$(cat /proc/$!/task/*/children); touch go; {then}; kill -CONT $!; wait $!; \

@@ -333,3 +333,15 @@ fn corrected_times_are_near_the_untraced_ones() {
         assert!((0..20).map(measure).inspect(|times| seen.push(*times)).any(is_near), "{steps} steps: {seen:?}");
     }
 }
+
+#[test]
+fn waits_for_record_are_named_and_corrected_for() {
+    let sample = Sample::build("load.c");
+    let until_it_waits = r#"await 'grep -q "^35 " /proc/${P% }/syscall'; sleep 0.2"#;
+    crate::recordings::with_recorder_stopped(&sample, "-F ticker", until_it_waits);
+    let ([waited], call) = (sample.info(["waited_ns"]), &sample.answer("--slowest ticker")["slowest"][0]);
+    let wait = call["parts"].as_array().unwrap().iter().find(|part| part["name"] == "(waiting for record)").unwrap();
+    assert!(waited >= 190_000_000 && wait["time_ns"].as_u64().unwrap().abs_diff(waited) < waited / 100, "{call}");
+    let [raw, corrected] = ["duration_ns", "corrected_duration_ns"].map(|key| call[key].as_u64().unwrap());
+    assert!(corrected + waited <= raw, "{call}");
+}
