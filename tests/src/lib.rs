@@ -28,7 +28,8 @@ pub fn programs() -> &'static Path {
         // A test runs as `target/PROFILE/deps/NAME`.
         let folder = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
         let mut build = Command::new(env!("CARGO"));
-        build.args(["build", "--quiet", "--workspace", "--bins"]).current_dir(root());
+        // With a test among the targets, cargo picks the features that `cargo test` did, and compiles nothing twice.
+        build.args(["build", "--quiet", "--workspace", "--bins", "--test", "other_libc"]).current_dir(root());
         build.args(folder.ends_with("release").then_some("--release"));
         assert!(build.status().unwrap().success(), "cannot build the programs");
         folder
