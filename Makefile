@@ -38,9 +38,10 @@ lint: $(PAGE_TOOLS)
 golden:
 	INSTA_UPDATE=always $(CARGO) test --workspace --locked
 
+# PARTS picks some of: calls footprint recording budget rewrite.
 bench:
 	$(CARGO) build --release --locked -p elftrace -p recordmcount -p elftrace-bench
-	$(BIN)/elftrace-bench
+	$(BIN)/elftrace-bench $(PARTS)
 
 # Runs installed programs traced and untraced, and compares. SOAK=--quick picks a few.
 soak:

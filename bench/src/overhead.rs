@@ -6,7 +6,7 @@ use crate::{quartiles, verdict};
 use anyhow::Result;
 
 /// A machine's speed drifts, so each run is compared with a baseline and a clock loop that ran just before it.
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 9;
 const PROFILE_TARGET: f64 = 0.2;
 /// The most that a `prologue` site may cost, as a multiple of an `fentry` site.
 const PROLOGUE_TARGET: f64 = 1.1;

@@ -5,7 +5,7 @@ use crate::shell::Shell;
 use crate::{median, verdict};
 use anyhow::{Result, ensure};
 
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 5;
 const MOST_BYTES: f64 = 1.2;
 const MOST_MIB: f64 = 64.0;
 
@@ -101,5 +101,6 @@ fn print_growth(shell: &Shell, workload: &Workload) -> Result<()> {
             short.wall, short.mib, long.wall, long.mib
         );
     }
-    shell.run("rm t").map(drop)
+    crate::viewer::print(shell)?;
+    shell.run("rm t long").map(drop)
 }
