@@ -185,14 +185,26 @@ struct State<'a> {
     dropped: u64,
     /// Pages are missing just before this one.
     after_gap: bool,
+    /// The notes before the next event that have their time. A later `Sync` must not move the start of a block, which
+    /// counts all before it as lost, into the time that is looked at.
+    placed_notes: usize,
 }
 
 impl<'a> Decoder<'a> {
     /// It may leave out events before `from`, which then count as lost.
     pub fn new(trace: &'a Trace, stream: &'a Stream, from: u64) -> Self {
         let (task, callers) = (TaskId::UNKNOWN, Callers::default());
-        let state =
-            State { task, image: None, ticks: 0, stack_base: 0, callers, written: 0, dropped: 0, after_gap: false };
+        let state = State {
+            task,
+            image: None,
+            ticks: 0,
+            stack_base: 0,
+            callers,
+            written: 0,
+            dropped: 0,
+            after_gap: false,
+            placed_notes: 0,
+        };
         Self {
             trace,
             blocks: stream.cursor(&trace.file, from),
@@ -287,7 +299,7 @@ impl<'a> State<'a> {
             Item::UnknownEvent | Item::Stack(..) => (self.ticks, What::Unknown),
             note => return self.note(note, trace, tasks, ready),
         };
-        self.written = self.written.wrapping_add(1);
+        (self.written, self.placed_notes) = (self.written.wrapping_add(1), 0);
         ready.push_back(Event { ticks, task: self.task, what });
     }
 
@@ -320,8 +332,9 @@ impl<'a> State<'a> {
             Item::Sync(moment) => {
                 (self.ticks, self.stack_base) = (moment.ticks, moment.stack);
                 // A gap is shown where the events go on.
-                let gaps = ready.iter_mut().rev().take_while(|event| !event.what.is_event());
+                let gaps = ready.iter_mut().skip(self.placed_notes);
                 gaps.for_each(|gap| gap.ticks = moment.ticks);
+                self.placed_notes = ready.len();
             }
             Item::Caller(address) => self.callers.set(self.image, address),
             Item::Wait(waited) => ready.push_back(Event { ticks, task: self.task, what: What::Wait(waited) }),
@@ -351,6 +364,7 @@ impl<'a> State<'a> {
             Item::Open(calls) if self.after_gap => {
                 let calls = calls.iter().map(|call| (Image::site(self.image, call.site()), call.stack())).collect();
                 ready.push_back(Event { ticks, task: self.task, what: What::Open(calls) });
+                self.placed_notes = ready.len();
             }
             _ => {}
         }

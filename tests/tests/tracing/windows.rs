@@ -1,7 +1,7 @@
 //! A pass over some threads or some time sees just that part of what a whole pass sees.
 
 use crate::{RECORD, Sample};
-use elftrace_analysis::{Bounds, Call, Function, Place, Task, TaskId, Trace, Visitor, When, Window};
+use elftrace_analysis::{Bounds, Call, Counting, Function, Place, Task, TaskId, Trace, Visitor, When, Window};
 use std::collections::BTreeMap;
 
 /// Each timed call: its thread, its depth, and the ticks at which it starts and ends.
@@ -78,4 +78,19 @@ fn threads_are_chosen_by_id_or_by_their_last_name() {
     assert!(names(&["nett"]).unwrap_err().starts_with("has no thread 'nett'"));
     let backwards = Window { from: Some(When::After(2)), to: Some(When::After(1)), ..Window::default() };
     assert_eq!(trace.bounds(&backwards).unwrap_err().to_string(), "--from is later than --to");
+}
+
+/// The naps take long enough for the high half of the clock to change in one of them.
+#[test]
+fn a_range_that_starts_between_two_blocks_has_no_loss() {
+    let sample = Sample::build("steps.c");
+    sample.trace_unchanged(RECORD, "nap leaf", &"drowsy ".repeat(8));
+    let trace = Trace::open(&sample.path("elftrace.data")).unwrap();
+    let naps: Vec<_> = spans(&trace, &Bounds::ALL).into_iter().filter(|span| span.1 == 0).collect();
+    assert_eq!(naps.len(), 8);
+    for nap in naps {
+        let bounds = Bounds { threads: None, ticks: nap.2.midpoint(nap.3)..=nap.3 };
+        assert_eq!(trace.walk(&bounds, &mut Counting).unwrap().lost, 0);
+        assert_eq!(spans(&trace, &bounds), [(nap.0, 0, nap.2.midpoint(nap.3), nap.3, nap.4)]);
+    }
 }
