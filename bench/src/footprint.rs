@@ -56,7 +56,7 @@ fn instructions_beside_commands(shell: &Shell, tracer: &str) -> Result<[f64; 2]>
     shell.run(&format!(
         "gcc -pg driver.o tiny-fentry.o sqlite3-fentry.o -lm -o crowded; elftrace rewrite crowded
          echo current_tracer={tracer} | tee plain > commands
-         nm sqlite3-fentry.o | awk '$2 ~ /[tT]/ && $3 !~ /[.]/ && ++count <= 1000 {{ print $3 \":traceoff\" }}' >> commands
+         nm sqlite3-fentry.o | awk '$2 ~ /^[tT]$/ && $3 !~ /[.]/ && ++count <= 1000 {{ print $3 \":traceoff\" }}' >> commands
          [ $(grep -c :traceoff commands) = 1000 ]"
     ))?;
     let under = |filter| {
